@@ -1,0 +1,1 @@
+"""The command line and the Hydra app. Only this package imports Hydra."""

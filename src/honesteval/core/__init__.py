@@ -1,0 +1,1 @@
+"""What every other layer shares. Nothing here imports torch until it is handed a tensor."""

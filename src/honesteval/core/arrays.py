@@ -1,0 +1,92 @@
+"""Named arrays whose first axis is the unit: a sample, an image or an event."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from honesteval.core.errors import InputError, sample_name
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Fields = dict[str, Array]
+
+
+def to_numpy(value: Any) -> Array:
+    """A tensor or anything array-like as an array; half precision is widened, never the reverse.
+
+    The result may share memory with `value`.
+    """
+    if hasattr(value, "detach"):
+        value = value.detach() if value.requires_grad else value
+        narrow = value.is_floating_point() and value.element_size() < 4
+        return (value.cpu().float() if narrow else value.cpu()).numpy()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"a {type(value).__name__} could not be read as one array ({error}).\n"
+            "Give an array or a tensor, with one row a sample."
+        ) from error
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def ragged(items: Iterable[Array]) -> Array:
+    """One array a unit, each of its own size; it indexes and joins like any other field."""
+    arrays = list(items)
+    column = np.empty(len(arrays), dtype=object)
+    for position, array in enumerate(arrays):
+        column[position] = array
+    return column
+
+
+def key_column(values: Any, what: str) -> Array:
+    """Ids, groups or a metadata column, as int64 or as text."""
+    column = to_numpy(values)
+    column = column[:, 0] if column.ndim == 2 and column.shape[1] == 1 else column
+    if column.ndim != 1:
+        raise InputError(f"{what} has shape {column.shape}.\nGive one value a sample.")
+    if column.dtype.kind in "iu":
+        return column.astype(np.int64)
+    if column.dtype.kind in "fO":
+        items = column.tolist()
+        for position, item in enumerate(items):
+            if item is None or (item != item) is not False:  # pandas' NA is not even unequal
+                raise InputError(f"{what} has no value at position {position:,}.\nFill it in.")
+        if all(isinstance(item, int | float) and item % 1 == 0 for item in items):
+            return column.astype(np.int64)
+    return column.astype(str)
+
+
+def take(fields: Mapping[str, Array], index: Any) -> Fields:
+    return {name: column[index] for name, column in fields.items()}
+
+
+def join(parts: Sequence[Mapping[str, Array]]) -> Fields:
+    if len(parts) == 1:
+        return dict(parts[0])
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def size_in_bytes(fields: Mapping[str, Array]) -> int:
+    return sum(
+        sum(getattr(item, "nbytes", 8) for item in column)
+        if column.dtype == object
+        else column.nbytes
+        for column in fields.values()
+    )
+
+
+def refuse(bad: Array, ids: Array, message: Callable[[int, str], str]) -> None:
+    """Raise for the first unit with any `bad` element; `message` gets its row and its name."""
+    if bad.any():
+        row = int(bad.reshape(len(bad), -1).any(axis=1).argmax())
+        raise InputError(message(row, sample_name(ids[row])))
+
+
+def ratio(numerator: Any, denominator: Any, empty: float = np.nan) -> Floats:
+    """The quotient, and `empty` where the denominator is 0."""
+    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
+    result = np.full(shape, empty, dtype=np.float64)
+    return np.divide(numerator, denominator, out=result, where=np.not_equal(denominator, 0))

@@ -1,0 +1,32 @@
+"""Inputs that stand in two sets, by their content."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError
+from honesteval.core.hashing import UNREADABLE
+
+
+def found_in(samples: Mapping[str, Array], hashes: Array) -> Array:
+    """Which of `samples` have an input with one of these hashes."""
+    own = samples.get("input_hashes", np.full(len(samples["ids"]), UNREADABLE, dtype=np.uint64))
+    return np.isin(own, hashes) & (own != UNREADABLE)
+
+
+def refuse_fitting_on_scored(
+    fitted: Mapping[str, Array], scored: Mapping[str, Array], names: tuple[str, str]
+) -> None:
+    """A few shared inputs are chance, and a matter for the `train-overlap` check. More are not."""
+    if "input_hashes" not in fitted or "input_hashes" not in scored:
+        return
+    hashes = [
+        np.setdiff1d(part["input_hashes"], np.uint64(UNREADABLE)) for part in (fitted, scored)
+    ]
+    shared, smaller = len(np.intersect1d(hashes[0], hashes[1])), min(map(len, hashes))
+    if shared > min(smaller / 2, max(5, smaller / 10)):
+        raise InputError(
+            f"{shared:,} inputs of the {names[0]} set are also in the {names[1]} set, so what is "
+            "fitted would be scored on its own data.\nGive sets that share no samples."
+        )

@@ -1,0 +1,45 @@
+"""Keeping passwords and tokens out of all that is saved, logged or printed."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+MASK = "***"
+# The last word of a key decides, so that `hf_token` is masked and `max_tokens` is not.
+_SECRET_KEY = re.compile(
+    r"(^|[._\-]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(pass(word|wd|phrase)?|pwd|secret|token|credentials?|auth|authorization|signature|sig"
+    r"|(api|access|private|secret|account|license)[_\-]?key(_id)?)$",
+    re.IGNORECASE,
+)
+_TOKENISER_KEY = re.compile(r"(pad|eos|bos|cls|sep|unk|mask|class|reg)_token$")
+_URI_USER = re.compile(r"(?P<scheme>\w://)(?:(?P<user>[^\s:/@]*:)\S*|[^\s:/@]+)@")
+_ASSIGNMENT = re.compile(r"(?P<key>[\w.\-]+)(?P<sign>=|: ?)(?P<value>[^\s&;,{}\[\]=]+=*(?![\w]))")
+
+
+def is_secret(key: object) -> bool:
+    return bool(_SECRET_KEY.search(str(key))) and not _TOKENISER_KEY.search(str(key))
+
+
+def mask_text(text: str) -> str:
+    """Masks the password in a URI, and the value in `token=...` or `{password: ...}`."""
+    key, sign, value = text.partition("=")
+    if sign and value and is_secret(key) and not re.search(r"[\s/]", key):
+        return text if value.startswith("${") else f"{key}={MASK}"
+    text = _URI_USER.sub(lambda m: f"{m['scheme']}{m['user'] or ''}{MASK}@", text)
+    return _ASSIGNMENT.sub(
+        lambda m: f"{m['key']}{m['sign']}{MASK}" if is_secret(m["key"]) else m[0], text
+    )
+
+
+def masked(value: Any, secret: bool = False) -> Any:
+    """A config or a provenance record with its secrets masked; `${oc.env:NAME}` stays as it is."""
+    if isinstance(value, Mapping):
+        return {key: masked(item, secret or is_secret(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [masked(item, secret) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if secret and not re.fullmatch(r"\$\{oc\.env:\w+\}", str(value)):
+        return MASK
+    return mask_text(value) if isinstance(value, str) else value

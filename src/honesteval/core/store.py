@@ -1,0 +1,171 @@
+"""Saved predictions: named sets of shards, in memory or in a run folder."""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from honesteval.core import shards
+from honesteval.core.arrays import Array, Fields, join, size_in_bytes, take
+from honesteval.core.errors import InputError, sample_name
+from honesteval.core.files import FORMAT, damaged, inside, read_json, replacing, write_json
+from honesteval.core.hashing import label_hashes
+
+FOLDER = "predictions"
+MANIFEST = f"{FOLDER}/manifest.json"
+TEST = "test"  # the set that is reported on, whatever the split is called
+METADATA = "metadata/"
+SHARD_BYTES = 16 << 20
+SHARD_SECONDS = 60  # bounds the work that a killed run loses
+_IDENTITY = ("ids", "input_hashes", "label_hashes", "groups")
+
+
+class Predictions:
+    """Sets are `test`, `calibration`, `train`, `ood`, `shift`, `ood/NAME` and `shift/NAME`.
+
+    `facts` holds what was learnt from the model and cannot be had from its predictions, and
+    under `task` the options that they were saved with.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self.facts: dict[str, Any] = {}
+        self.sets: dict[str, list[Any]] = {}  # fields in memory; manifest entries on disk
+        self._pending: dict[str, list[Fields]] = defaultdict(list)
+        self._pending_bytes = 0
+        self._flushed_at = time.monotonic()
+        self._identities: dict[str, Fields] = {}
+
+    @classmethod
+    def open(cls, folder: Path) -> "Predictions":
+        manifest = read_json(folder, MANIFEST)
+        saved = cls(folder)
+        try:
+            saved.facts, saved.sets = dict(manifest["facts"]), dict(manifest["sets"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(folder / MANIFEST, repr(error)) from error
+        return saved
+
+    def add(self, name: str, fields: Fields) -> None:
+        """Append units to a set. They are copied, since models and loaders reuse their buffers."""
+        self._pending[name].append({key: _copy(column) for key, column in fields.items()})
+        self._pending_bytes += size_in_bytes(fields)
+        overdue = time.monotonic() - self._flushed_at > SHARD_SECONDS
+        if overdue or self._pending_bytes >= SHARD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        for name, parts in self._pending.items():
+            fields = _join_alike(parts)
+            shard = fields if self.folder is None else self._write(self.folder, name, fields)
+            self.sets.setdefault(name, []).append(shard)
+        self._pending.clear()
+        self._pending_bytes, self._flushed_at = 0, time.monotonic()
+
+    def close(self) -> None:
+        self.flush()
+        if self.folder is not None:
+            manifest = {"format": FORMAT, "facts": self.facts, "sets": self.sets}
+            write_json(self.folder / MANIFEST, manifest)
+
+    def copy_to(self, other: "Predictions") -> None:
+        other.facts = dict(self.facts)
+        for name in self.sets:
+            for fields in self.shards(name):
+                other.add(name, fields)
+
+    def _write(self, folder: Path, name: str, fields: Fields) -> dict[str, Any]:
+        data = shards.encode(fields)
+        # A set's name is the user's text, so only its role goes into the file's name.
+        file = f"{name.partition('/')[0]}-{sum(map(len, self.sets.values())):05d}.safetensors"
+        with replacing(folder / FOLDER / file) as scratch:
+            scratch.write_bytes(data)
+        return {"file": file, "n": len(fields["ids"]), "sha256": hashlib.sha256(data).hexdigest()}
+
+    def named(self, role: str) -> list[str]:
+        """The sets that play this role: `ood` gives `ood`, or `ood/photos` and `ood/noise`."""
+        return [name for name in self.sets if name.partition("/")[0] == role]
+
+    def shards(self, name: str) -> Iterator[Fields]:
+        """The set in pieces, as they were written. One that has changed since is an error."""
+        for shard in self.sets[name]:
+            yield shard if self.folder is None else _read(self.folder, shard)
+
+    def table(self, name: str, measure: Callable[[Fields], Fields] = dict) -> Fields:
+        """`measure` of every shard, beside the samples' identity, in id order and each once."""
+        parts = [{**_identity(fields), **measure(fields)} for fields in self.shards(name)]
+        table = _each_once(_join_alike(parts))
+        self._identities[name] = identity_columns(table)
+        return table
+
+    def identity(self, name: str) -> Fields:
+        """Ids, content hashes, groups and metadata of a set, in id order."""
+        if name not in self._identities:
+            self.table(name, lambda fields: {})
+        return self._identities[name]
+
+
+def identity_columns(table: Mapping[str, Array]) -> Fields:
+    return {key: table[key] for key in table if key in _IDENTITY or key.startswith(METADATA)}
+
+
+def _identity(fields: Fields) -> Fields:
+    columns = identity_columns(fields)
+    if "targets" in fields and "label_hashes" not in fields:
+        columns["label_hashes"] = label_hashes(fields["targets"])
+    return columns
+
+
+def _copy(column: Array) -> Array:
+    copy = column.copy()
+    for position in range(len(copy) if copy.dtype == object else 0):
+        copy[position] = copy[position].copy()
+    return copy
+
+
+def _read(folder: Path, shard: dict[str, Any]) -> Fields:
+    path = folder / MANIFEST
+    try:
+        path = inside(folder, f"{FOLDER}/{shard['file']}")
+        data, recorded = path.read_bytes(), shard["sha256"]
+    except (OSError, KeyError, TypeError) as error:
+        raise damaged(path, error) from error
+    if hashlib.sha256(data).hexdigest() != recorded:
+        raise damaged(path, "its SHA-256 is not the manifest's")
+    return shards.decode(data, path)
+
+
+def _join_alike(parts: list[Fields]) -> Fields:
+    def layout(fields: Fields) -> dict[str, tuple[int, ...]]:
+        return {key: column.shape[1:] for key, column in fields.items()}
+
+    first = layout(parts[0])
+    for part in parts[1:]:
+        if layout(part) != first:
+            raise InputError(
+                f"the batch of {sample_name(part['ids'][0])} gives {layout(part)} a sample, "
+                f"and earlier ones {first}.\n"
+                "Make the model and the loader give the same fields and shapes throughout."
+            )
+    return join(parts)
+
+
+def _each_once(table: Fields) -> Fields:
+    ids = table["ids"]
+    if (ids[1:] > ids[:-1]).all():
+        return table
+    order = np.argsort(ids, kind="stable")
+    repeat = np.append(False, ids[order][1:] == ids[order][:-1])
+    if "label_hashes" in table:
+        labels = table["label_hashes"][order]
+        clash = repeat & (labels != np.roll(labels, 1))
+        if clash.any():
+            raise InputError(
+                f"the id {ids[order][clash.argmax()]} stands for samples with different labels.\n"
+                "Give each sample an id of its own; pass a patient or a document as groups=."
+            )
+    return take(table, order[~repeat])

@@ -1,0 +1,1 @@
+"""Runs models and scores their predictions. It knows no task."""

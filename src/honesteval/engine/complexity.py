@@ -1,0 +1,64 @@
+"""How large a model is: its parameters, and its FLOPs for one sample."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from honesteval.core.batches import Step
+from honesteval.core.result import Definition, Score, Scores
+from honesteval.engine.specimens import Specimens
+from honesteval.engine.weights import is_quantised
+
+_PARAMS = Definition("Parameters of the model; shared ones count once.", "count", None, "none")
+_FLOPS = Definition(
+    "FLOPs for the first sample alone: 2 for each multiply-accumulate in matrix products, "
+    "convolutions and attention.",
+    "FLOP",
+    None,
+    "none",
+)
+
+
+def complexity(model: Any, step: Step, specimens: Specimens) -> Scores:
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    if is_quantised(model):
+        reason = "undefined: the weights and operations of a quantised model are packed"
+        return {
+            "cplx/params": Score.exact(None, _PARAMS, reason=reason),
+            "cplx/flops": Score.exact(None, _FLOPS, reason=reason),
+        }
+    parameters = sum(p.numel() for p in model.parameters() if not torch.nn.parameter.is_lazy(p))
+    try:
+        flops = Score.exact(_flops(model, step, specimens.batch(0, 1)), _FLOPS)
+    except Exception as error:  # the evaluation is done, and is not lost over this
+        reason = f"undefined: one sample could not be traced alone ({type(error).__name__})"
+        flops = Score.exact(None, _FLOPS, reason=reason)
+    return {"cplx/params": Score.exact(parameters, _PARAMS), "cplx/flops": flops}
+
+
+def _flops(model: Any, step: Step, batch: Any) -> int:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with _countable_kernels(), FlopCounterMode(display=False) as counter:
+        step(model, batch)
+    return int(counter.get_total_flops())
+
+
+@contextlib.contextmanager
+def _countable_kernels() -> Iterator[None]:
+    """The fused kernels of attention and LSTMs would count as nothing."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    backends: Any = torch.backends
+    before = backends.mha.get_fastpath_enabled(), backends.mkldnn.enabled, backends.cudnn.enabled
+    backends.mha.set_fastpath_enabled(False)
+    backends.mkldnn.enabled = backends.cudnn.enabled = False
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        backends.mha.set_fastpath_enabled(before[0])
+        backends.mkldnn.enabled, backends.cudnn.enabled = before[1:]

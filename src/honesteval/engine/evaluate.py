@@ -1,0 +1,69 @@
+"""`evaluate`: accuracy, macro F1 and the confusion matrix, as fast as the logits can be read."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from annotated_types import Interval
+
+from honesteval.core import labels as checked
+from honesteval.core.arrays import Array
+from honesteval.core.batches import main_output, required_target
+from honesteval.core.errors import warn
+from honesteval.core.options import conform
+from honesteval.engine.calling import device_of, make_step, unwrapped
+from honesteval.engine.reading import Reading
+from honesteval.engine.state import borrowed
+
+
+def evaluate(model: Any, loader: Any, n_classes: int) -> dict[str, Any]:
+    """`accuracy` and `macro_f1` as floats, and `confusion` as int64 [true, predicted].
+
+    Macro F1 is the mean over all classes; one that is neither labelled nor predicted scores 0.
+    The model's modes and every random generator are left as they were.
+    """
+    if type(n_classes) is not int or not 1 <= n_classes <= checked.MAX_CLASSES:
+        n_classes = conform(
+            n_classes, Annotated[int, Interval(ge=1, le=checked.MAX_CLASSES)], "n_classes"
+        )
+    n_classes = max(n_classes, 2)
+    model, reading = unwrapped(model), Reading(loader)
+    step = make_step(model, device_of(model), None, None)
+    cells = []
+    with borrowed(model, [loader]):
+        for batch in reading:
+            output, target = step(model, batch.raw)
+            logits = checked.class_scores(main_output(output), len(batch.ids), n_classes)
+            labels = checked.class_labels(required_target(target), batch.ids, n_classes)
+            cells.append(labels * n_classes + _argmax(logits, batch.ids))
+    checks = reading.audit()
+    drawn = np.concatenate(cells)
+    for check in checks:
+        warn(f"[{check.code}] {check.message}")
+    if checks:
+        ids = np.concatenate([seen[0] for seen in reading.seen])
+        drawn = drawn[np.unique(ids, return_index=True)[1]]
+    return _summary(drawn, n_classes)
+
+
+def _argmax(logits: Array, ids: Array) -> Array:
+    if logits.shape[1] == 1:
+        checked.refuse_bad_logits(logits[:, 0], ids, single=True)
+        return logits[:, 0] > 0
+    # NumPy's argmax is several times as fast as torch's on a CPU, and stops at the first NaN.
+    predicted = logits.argmax(axis=1)
+    largest = logits[np.arange(len(logits)), predicted]
+    if not np.isfinite(largest).all():
+        checked.refuse_bad_logits(largest, ids, single=False)
+    return predicted
+
+
+def _summary(cells: Array, n_classes: int) -> dict[str, Any]:
+    confusion = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+    hits = confusion.diagonal()
+    involved = sum(np.bincount(side, minlength=n_classes) for side in np.divmod(cells, n_classes))
+    return {
+        "accuracy": float(hits.sum() / len(cells)),
+        "macro_f1": float(np.mean(2 * hits / np.maximum(involved, 1))),
+        "confusion": torch.from_numpy(confusion.astype(np.int64, copy=False)),
+    }

@@ -1,0 +1,93 @@
+"""Checks that experiment on the model and the dataset, with a few samples."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from honesteval.core.arrays import Array, to_numpy
+from honesteval.core.batches import Step, leaves
+from honesteval.core.errors import listed
+from honesteval.core.hashing import content_hash
+from honesteval.core.result import Check
+from honesteval.engine.calling import tensors_of
+from honesteval.engine.reading import Reading
+from honesteval.engine.specimens import Specimens
+from honesteval.engine.weights import is_quantised
+
+_REREAD = 16  # a flip at one half goes unseen in so many items once in 65,536 runs
+
+
+def weights_changed(before: dict[str, str], after: dict[str, str]) -> list[Check]:
+    changed = [name for name in after if before.get(name) != after[name]]
+    message = (
+        f"{len(changed):,} tensors of the model changed while it was evaluated "
+        f"({listed(changed, 3)}), so it learnt from the test data. Look for a layer that stays "
+        "in training mode, or a forward pass that writes to its buffers."
+    )
+    return [Check("weights-changed", message)] if changed else []
+
+
+def random_test_data(reading: Reading) -> list[Check]:
+    """Reads a few items again, and holds them to the hashes that they had in the evaluation."""
+    if reading.streamed or not reading.batched or reading.input_of is None:
+        return []
+    positions = np.concatenate([seen[1] for seen in reading.seen[:_REREAD]])[:_REREAD]
+    for position in positions.tolist():
+        twice = {content_hash(reading.input_of(reading.dataset[position])) for _ in range(2)}
+        if len(twice) > 1:
+            message = (
+                f"item {position:,} of the dataset differs between two reads. Turn off the "
+                "augmentation: the numbers and the fingerprint change from run to run."
+            )
+            return [Check("random-test-data", message)]
+    return []
+
+
+def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) -> list[Check]:
+    """Whether a sample's output is the same twice over, and the same with other batch mates."""
+    tolerance = _tolerance(model, precision)
+
+    def outputs(stop: int) -> list[Array]:
+        output = step(model, specimens.batch(0, stop))[0]
+        parts = vars(output) if isinstance(output, torch.distributions.Distribution) else output
+        arrays = [to_numpy(part).copy() for part in leaves(parts) if part.ndim]
+        return [array for array in arrays if array.dtype.kind == "f"]
+
+    together = outputs(specimens.count)
+    if (gap := _gap(together, outputs(specimens.count))) > tolerance:
+        message = (
+            f"the same batch gave outputs that differ by {gap:.2g} of their size, in eval mode. "
+            "Look for F.dropout without training=self.training, or other sampling in forward."
+        )
+        return [Check("nondeterministic-model", message)]
+    if specimens.count > 2 and (gap := _gap(together, outputs(2))) > tolerance:
+        message = (
+            f"a sample's output moved by {gap:.2g} of its size when its batch mates changed, so "
+            "the numbers depend on the batch size. Look for statistics or a softmax over the "
+            "batch axis, and for padding without an attention mask."
+        )
+        return [Check("batch-dependent-model", message)]
+    return []
+
+
+def _tolerance(model: Any, precision: str) -> float:
+    narrow = any(t.is_floating_point() and t.element_size() < 4 for t in tensors_of(model))
+    if is_quantised(model):
+        return 0.2
+    if narrow or precision != "fp32":
+        return 0.05
+    # On a GPU, convolutions and perhaps products round to TF32's ten bits.
+    return 1e-2 if any(tensor.is_cuda for tensor in tensors_of(model)) else 1e-3
+
+
+def _gap(whole: list[Array], part: list[Array]) -> float:
+    """The largest difference in the rows that both hold, relative to the outputs' size."""
+    gaps = [0.0]
+    for first, second in zip(whole, part, strict=False):
+        if first.shape[1:] == second.shape[1:] and len(second) <= len(first):
+            scale = np.abs(first[np.isfinite(first)]).max(initial=1e-6)
+            first = first[: len(second)]
+            finite = np.isfinite(first) & np.isfinite(second)
+            gaps.append(np.abs(first[finite] - second[finite]).max(initial=0) / scale)
+    return float(max(gaps))

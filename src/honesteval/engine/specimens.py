@@ -1,0 +1,44 @@
+"""A few samples, batched as the loader would batch them, for experiments on the model."""
+
+import copy
+from typing import Any
+
+from honesteval.core.batches import count_samples, map_leaves, point_ends
+from honesteval.engine.reading import Reading
+
+COUNT = 4
+
+
+class Specimens:
+    """The first samples of the dataset, or, without an index, of the first batch."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.items: list[Any] = []
+        self.positions: list[int] = []
+        if reading.batched and not reading.streamed:
+            lowest = (int(p) for _, positions, _ in reading.seen for p in sorted(positions)[:COUNT])
+            self.positions = sorted(set(lowest))[:COUNT]
+            self.items = [reading.dataset[position] for position in self.positions]
+        self.count = len(self.items) or min(COUNT, count_samples(reading.first))
+
+    def batch(self, start: int, stop: int) -> Any:
+        """A fresh copy each time, since a model may work on its input in place."""
+        if self.items:
+            return self._reading.loader.collate_fn(map_leaves(_fresh, self.items[start:stop]))
+        first = self._reading.first
+        if point_ends(first) is not None:
+            raise ValueError("a ragged batch cannot be cut")
+        size = count_samples(first)
+
+        def cut(value: Any) -> Any:
+            return (
+                _fresh(value[start:stop]) if getattr(value, "shape", ())[:1] == (size,) else value
+            )
+
+        return map_leaves(cut, first)
+
+
+def _fresh(value: Any) -> Any:
+    # Not deepcopy: of a tensor that is a row of the dataset, it would copy the whole dataset.
+    return value.clone() if hasattr(value, "clone") else copy.copy(value)

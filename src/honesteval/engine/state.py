@@ -1,0 +1,68 @@
+"""Borrowing the caller's model and random state, and handing both back as they were."""
+
+import contextlib
+import random
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@contextlib.contextmanager
+def borrowed(model: Any, loaders: Iterable[Any] = ()) -> Iterator[None]:
+    """Eval mode and no graph; afterwards every mode and random generator is as before."""
+    is_module = isinstance(model, torch.nn.Module)
+    modules = [m for _, m in model.named_modules(remove_duplicate=False)] if is_module else []
+    modes = [(module, module.training) for module in modules if hasattr(module, "training")]
+    try:
+        # Not inference mode: tensors that a model caches under it would break later training.
+        with random_state_kept(loaders), torch.no_grad():
+            for module, _ in modes[:1]:
+                _set_mode(module, False)
+            yield
+    finally:
+        # Parents come first, and through train(), so that overrides run and frozen layers stay so.
+        for module, training in modes:
+            _set_mode(module, training)
+
+
+def _set_mode(module: torch.nn.Module, training: bool) -> None:
+    with contextlib.suppress(NotImplementedError):  # an exported program has no modes
+        module.train(True) if training else module.eval()
+
+
+@contextlib.contextmanager
+def random_state_kept(loaders: Iterable[Any] = ()) -> Iterator[None]:
+    generators = [torch.default_generator, *_cuda_generators()]
+    for loader in loaders:
+        inner = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+        for owner in (loader, getattr(loader, "sampler", None), inner):
+            if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
+                generators.append(generator)
+    states = [generator.get_state() for generator in generators]
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    mps_state = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+    try:
+        yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        if mps_state is not None:
+            torch.mps.set_rng_state(mps_state)
+
+
+def reseed(seed: int) -> None:
+    """Seed just the generators that `random_state_kept` restores."""
+    for generator in (torch.default_generator, *_cuda_generators()):
+        generator.manual_seed(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def _cuda_generators() -> tuple[torch.Generator, ...]:
+    return torch.cuda.default_generators if torch.cuda.is_initialized() else ()

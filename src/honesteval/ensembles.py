@@ -1,0 +1,72 @@
+"""Models that answer with several members, on axis 1. Give their task `ensemble=True`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+
+from honesteval.core.batches import OUTPUT_KEYS, main_output
+from honesteval.core.errors import InputError
+from honesteval.engine.calling import call
+
+__all__ = ["Ensemble", "MCDropout"]
+
+
+class Ensemble(torch.nn.Module):
+    """Several models on the same input."""
+
+    def __init__(self, models: Iterable[torch.nn.Module]) -> None:
+        super().__init__()
+        self.members = torch.nn.ModuleList(models)
+        if len(self.members) < 2:
+            raise InputError("an ensemble needs two models or more.\nEvaluate one on its own.")
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return _stacked([_answer(member, args, kwargs) for member in self.members])
+
+
+class MCDropout(torch.nn.Module):
+    """One model, several times over, with its dropout layers alone left on."""
+
+    random_by_design = True
+
+    def __init__(self, model: torch.nn.Module, samples: int = 10) -> None:
+        super().__init__()
+        self.model, self.samples = model, samples
+        if samples < 2 or not self._dropouts():
+            raise InputError(
+                "MC dropout needs two samples or more, and a model with an nn.Dropout layer whose "
+                "rate is above 0.\nEvaluate the model as it is."
+            )
+
+    def _dropouts(self) -> list[torch.nn.Module]:
+        kind = torch.nn.modules.dropout._DropoutNd
+        return [layer for layer in self.model.modules() if isinstance(layer, kind) and layer.p > 0]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        modes = {layer: layer.training for layer in self._dropouts()}
+        fast_path = torch.backends.mha.get_fastpath_enabled()
+        try:
+            torch.backends.mha.set_fastpath_enabled(False)  # it would skip the dropout layers
+            for layer in modes:
+                layer.train()
+            return _stacked([_answer(self.model, args, kwargs) for _ in range(self.samples)])
+        finally:
+            torch.backends.mha.set_fastpath_enabled(fast_path)
+            for layer, training in modes.items():
+                layer.train(training)
+
+
+def _answer(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return model(*args, **kwargs) if args else call(model, kwargs)
+
+
+def _stacked(outputs: list[Any]) -> Any:
+    first = outputs[0]
+    if isinstance(first, torch.distributions.Distribution):
+        names = [name for name in first.arg_constraints if hasattr(first, name)]
+        parameters = {name: _stacked([getattr(o, name) for o in outputs]) for name in names}
+        return type(first)(**parameters)
+    if isinstance(first, Mapping) and not first.keys() & set(OUTPUT_KEYS):
+        return {key: _stacked([output[key] for output in outputs]) for key in first}
+    return torch.stack([torch.atleast_1d(main_output(output)) for output in outputs], dim=1)

@@ -1,0 +1,69 @@
+"""Telling positives from negatives by a score: binary classes, and out-of-distribution inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from honesteval.core.arrays import Floats, ratio
+from honesteval.core.exhibits import Figure, Plot, Series
+from honesteval.core.metric import FRACTION, Metric
+from honesteval.core.result import Definition
+from honesteval.core.weights import Draw
+from honesteval.metrics.ranking import SLACK, Cumulative, Ranked, at
+from honesteval.metrics.selective import percent
+
+Positives = Callable[[Draw], Cumulative]  # positives, from the highest score down
+DEFAULTS = ("AUROC", "AUPR", "FPR95")
+
+
+def auroc(ranks: Cumulative) -> Floats:
+    positives = ranks.events_so_far[:, -1]
+    pairs_won = np.vecdot(ranks.units - ranks.events, ranks.events_so_far - ranks.events / 2)
+    return ratio(pairs_won, positives * (ranks.units_so_far[:, -1] - positives))
+
+
+def average_precision(ranks: Cumulative) -> Floats:
+    precision = ranks.events_so_far / np.maximum(ranks.units_so_far, 1)
+    return ratio(np.vecdot(ranks.events, precision), ranks.events_so_far[:, -1])
+
+
+def fpr_at(ranks: Cumulative, tpr: float) -> Floats:
+    positives = ranks.events_so_far[:, -1]
+    cell = (ranks.events_so_far >= tpr * (1 - SLACK) * positives[:, None]).argmax(axis=1)
+    false_alarms = at(ranks.units_so_far, cell) - at(ranks.events_so_far, cell)
+    return ratio(false_alarms, (ranks.units_so_far[:, -1] - positives) * (positives > 0))
+
+
+def swapped(ranks: Cumulative) -> Cumulative:
+    """The same detector with the other side as positive."""
+    return Cumulative.of(Ranked(ranks.units[:, ::-1], (ranks.units - ranks.events)[:, ::-1]))
+
+
+def detection_metric(name: str, positives: Positives, side: str) -> Metric | None:
+    """`AUROC`, `AUPR` or `FPR` at any level, with `side` as positive; None for another name."""
+    curve: Callable[[Cumulative], Floats]
+    if name == "AUROC":
+        curve, text = auroc, "Area under the ROC curve; a tie counts half."
+    elif name == "AUPR":
+        curve, text = average_precision, "Average precision, without trapezoids."
+    elif level := percent("FPR(.+)", name):
+        curve = lambda ranks: fpr_at(ranks, float(level) / 100)  # noqa: E731
+        text = f"False-positive rate at the first threshold that finds {level}% of the positives."
+    else:
+        return None
+    return Metric(
+        name,
+        Definition(f"{text} Positive: {side}.", "fraction", name in ("AUROC", "AUPR"), "binary"),
+        lambda draw: curve(positives(draw)),
+        FRACTION,
+        why=lambda rows: "it needs both positive and negative samples, and one kind is absent",
+    )
+
+
+def roc_figure(name: str, title: str, curves: dict[str, Cumulative]) -> Figure:
+    series = [Series([0, 1], [0, 1], "chance", "guide")]
+    for label, ranks in curves.items():
+        found = np.append(0, ranks.events_so_far[0])
+        false_alarms = np.append(0, ranks.units_so_far[0]) - found
+        series.append(Series(ratio(false_alarms, false_alarms[-1]), ratio(found, found[-1]), label))
+    return Figure(name, title, [[Plot("false-positive rate", "true-positive rate", series)]])

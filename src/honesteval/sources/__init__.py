@@ -1,0 +1,1 @@
+"""Where models, weights, data and prediction files come from."""

@@ -1,0 +1,28 @@
+"""What a model source and a data source hand to the Hydra app."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class ModelParts:
+    net: Any
+    checkpoint: Path | None = None  # loaded where the config names none
+    pretrained: bool = False  # it came with its weights
+    labels: Sequence[str] | None = None
+    transform: Callable[[Any], Any] | None = None  # a picture to a tensor
+    collate: Callable[[list[Any]], Any] | None = None  # items to a batch, as by a tokeniser
+    record: dict[str, Any] = field(default_factory=dict)  # added to the provenance
+
+
+@dataclass
+class DataParts:
+    dataset: Any
+    n_classes: int | None = None
+    class_names: Sequence[str] | None = None
+    labels: Any = None  # each sample's class, where it is known without reading the inputs
+    columns: Mapping[str, Any] = field(default_factory=dict)  # for groups and metadata
+    collate: Callable[[list[Any]], Any] | None = None
+    record: dict[str, Any] = field(default_factory=dict)  # added to `data` in the provenance

@@ -1,0 +1,1 @@
+"""Intervals and paired comparison, from weights on the units."""

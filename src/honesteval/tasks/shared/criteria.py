@@ -1,0 +1,59 @@
+"""Scores that say how far outside the training distribution a classifier finds an input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from honesteval.core.arrays import Array, to_numpy
+from honesteval.core.errors import InputError
+from honesteval.core.options import to_spec
+from honesteval.metrics.probability import logsumexp, two_columns
+
+Criterion = (
+    Literal[
+        "msp",
+        "logit",
+        "energy",
+        "entropy",
+        "mutual_information",
+        "variation_ratio",
+        "post_processing",
+    ]
+    | Callable[[Array], Any]
+)
+
+
+def criterion_name(criterion: Criterion) -> str:
+    return criterion if isinstance(criterion, str) else to_spec(criterion)["user_code"]
+
+
+def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool) -> None:
+    if criterion in ("logit", "energy") and kind != "logits":
+        raise InputError(
+            f"ood_criterion={criterion} needs logits, and the outputs are probabilities.\n"
+            "Have the model return logits, or use msp or entropy."
+        )
+    if criterion in ("mutual_information", "variation_ratio") and not ensemble:
+        raise InputError(
+            f"ood_criterion={criterion} needs an ensemble.\nSet ensemble=True, or use msp."
+        )
+
+
+def ood_score(criterion: Criterion, scores: Array, measured: Mapping[str, Array]) -> Array:
+    """Higher means outside. `scores` are as saved, and `measured` their rows."""
+    if callable(criterion):
+        values = to_numpy(criterion(scores))
+        if values.shape != (len(scores),) or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"ood_criterion returned {values.dtype} of shape {values.shape} for "
+                f"{len(scores):,} samples.\nReturn one number a sample."
+            )
+        if np.isnan(values).any():
+            raise InputError("ood_criterion returned NaN.\nReturn one number a sample.")
+        return values.astype(np.float64)
+    if criterion in ("logit", "energy"):
+        logits = two_columns(scores, "logits").astype(np.float64)
+        logits = logits.mean(axis=1) if logits.ndim == 3 else logits
+        return -(logits.max(axis=1) if criterion == "logit" else logsumexp(logits))
+    return -measured["certainty"] if criterion == "msp" else measured[criterion]

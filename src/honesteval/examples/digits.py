@@ -12,7 +12,9 @@ from torch.utils.data import TensorDataset
 from honesteval.core.errors import unknown
 from honesteval.core.hashing import sample_uniforms
 from honesteval.examples import CHECKPOINTS
+from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
+from honesteval.tasks.classification import Classification
 
 SPLITS = {"train": slice(0, 1000), "val": slice(1000, 1300), "test": slice(1300, None)}
 
@@ -68,3 +70,11 @@ def data(split: str) -> DataParts:
     images, labels = digits(split)
     record = {"transform": "8 x 8 grey levels divided by 16"}
     return DataParts(TensorDataset(images, labels), 10, labels=labels.numpy(), record=record)
+
+
+def recipes() -> dict[str, Recipe]:
+    task = Classification(10)
+    return {
+        "digits_cnn": Recipe(cnn, data, task, epochs=20),
+        "digits_mlp": Recipe(mlp, data, task, epochs=40),
+    }

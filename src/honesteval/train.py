@@ -1,0 +1,8 @@
+"""`python -m honesteval.train`: the reference trainer, which makes the shipped checkpoints."""
+
+import sys
+
+from honesteval.training.reference import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""Every metric equals its oracle, whatever the batch size, row order, ties and input dtype."""
+
+import pkgutil
+from functools import cache
+
+import numpy as np
+import pytest
+from contract.case import all_cases
+
+import honesteval.tasks
+
+CASES = {f"{case.task.name}-{case.name}": case for case in all_cases()}
+each_case = pytest.mark.parametrize("name", CASES)
+
+
+def values(result):
+    # The size of the model is no function of its predictions.
+    return {k: score.value for k, score in result.metrics.items() if not k.startswith("cplx/")}
+
+
+def assert_same(found, wanted, tolerance=lambda key: 1e-6):
+    assert found.keys() == wanted.keys(), "every metric needs an oracle, and every oracle a metric"
+    assert found == {
+        key: None if value is None else pytest.approx(value, rel=1e-6, abs=tolerance(key))
+        for key, value in wanted.items()
+    }
+
+
+def reordered(case, sets):
+    """The values of the same samples under other ids, or at least in another order."""
+    if case.seeded_by_id:
+        return values(case.run(sets, shuffle=True))
+    moved = {}
+    for name, columns in sets.items():
+        order = np.random.default_rng(1).permutation(len(columns[0]))
+        moved[name] = tuple([column[i] for i in order] for column in columns)
+    return values(case.run(moved, shuffle=True))
+
+
+@cache
+def plain(name):
+    return values(CASES[name].run(CASES[name].sets()))
+
+
+@each_case
+def test_equals_its_oracle(name):
+    case = CASES[name]
+    assert_same(plain(name), case.expected(case.sets()), case.tolerance)
+
+
+@each_case
+def test_batch_size_changes_nothing(name):
+    case = CASES[name]
+    for size in case.batch_sizes[1:]:
+        assert_same(values(case.run(case.sets(), size)), plain(name))
+
+
+@each_case
+def test_row_order_changes_nothing(name):
+    case = CASES[name]
+    assert_same(reordered(case, case.sets()), plain(name))
+
+
+@each_case
+def test_ties_never_break_by_position(name):
+    case = CASES[name]
+    sets = {role: case.tie(*columns) for role, columns in case.sets().items()}
+    found = values(case.run(sets))
+    assert_same(found, case.expected(sets), case.tolerance)
+    assert_same(reordered(case, sets), found)
+
+
+@each_case
+def test_any_dtype_is_scored_as_float64(name):
+    case = CASES[name]
+    for dtype in case.dtypes:
+        found = values(case.run(case.sets(), dtype=dtype))
+        assert_same(found, case.expected(case.sets(), dtype), case.tolerance)
+
+
+@pytest.mark.parametrize(
+    "task", [m.name for m in pkgutil.iter_modules(honesteval.tasks.__path__) if not m.ispkg]
+)
+def test_every_task_has_a_case(task):
+    assert task in {case.task.name for case in CASES.values()}
+
+
+def test_a_metric_without_an_oracle_fails():
+    with pytest.raises(AssertionError, match="needs an oracle"):
+        assert_same({"cls/Acc": 0.5, "cls/New": 0.5}, {"cls/Acc": 0.5})

@@ -1,18 +1,48 @@
 """The files of a run folder that are made for people."""
 
-import csv
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from honesteval.core.result import Result
 from honesteval.core.task import Analysis
+from honesteval.report.canvas import optional
+from honesteval.report.confusion import draw_confusion, write_counts
+from honesteval.report.figures import draw
+from honesteval.report.formats import rows_of, write_csv
+from honesteval.report.scores import metric_rows, slice_rows
 
 
 def write_exhibits(
     folder: Path, result: Result, analysis: Analysis, inputs: Mapping[Any, Any]
 ) -> None:
     """`inputs` holds the model's input for some of the worst mistakes, by sample id."""
-    with (folder / "metrics.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [(key, score.value, score.n) for key, score in result.metrics.items()]
-        csv.writer(file).writerows([("metric", "value", "n"), *rows])
+    write_csv(folder / "metrics.csv", metric_rows(result))
+    if result.slices:
+        write_csv(folder / "slices.csv", slice_rows(result))
+    tables = {_file(name, "csv"): rows_of(table) for name, table in analysis.tables().items()}
+    for name, rows in tables.items():
+        write_csv(folder / name, rows)
+    if analysis.confusion is not None:
+        write_counts(analysis.confusion, folder)
+    _draw_all(folder, result, analysis)
+
+
+def _draw_all(folder: Path, result: Result, analysis: Analysis) -> dict[Path, str]:
+    """The title of each picture that could be drawn."""
+    drawn, figures = {}, []
+    path = folder / "confusion.png"
+    if analysis.confusion is not None and draw_confusion(analysis.confusion, path):
+        drawn[path] = "Confusion matrix"
+    with optional("the figures"):
+        figures = analysis.figures(result.metrics)
+    for figure in figures:
+        if draw(figure, path := folder / _file(figure.name, "png")):
+            drawn[path] = figure.title
+    return drawn
+
+
+def _file(name: str, suffix: str) -> str:
+    """A name may hold a user's word for a layer or a set, and must stay in the folder."""
+    return re.sub(r"[^\w.-]|^\.", "_", name)[:80] + "." + suffix

@@ -1,0 +1,125 @@
+"""A sheet to draw on. No pyplot: nothing opens a window or outlives the drawing."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from honesteval.core.display import printable
+from honesteval.core.errors import warn
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Sheet
+
+DPI = 130
+INK, MUTED, FAINT = "#1f2933", "#66717e", "#e4e8ec"
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#56b4e9", "#5d4a9c", "#8c6d31", "#333333"),
+)
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # spares measuring what else is above the axes
+    "axes.axisbelow": True,
+    "legend.fontsize": 8,
+    "legend.edgecolor": FAINT,
+    "grid.color": FAINT,
+    "agg.path.chunksize": 10_000,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right"), False),
+    **dict.fromkeys(("text.color", "axes.labelcolor"), INK),
+    **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), MUTED),
+}
+_WIDER_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Microsoft YaHei"),
+)
+
+
+@contextmanager
+def optional(what: str) -> Iterator[None]:
+    """For what a run can do without. Write files outside it, so that a full disk still raises."""
+    try:
+        yield
+    except Exception as error:
+        warn(
+            f"{what} could not be made ({type(error).__name__}: {error}). "
+            "The numbers are not affected."
+        )
+
+
+def save(paint: Callable[["Sheet"], None], path: Path) -> bool:
+    """Write what `paint` draws as a PNG. If it fails, warn and give False."""
+    png = None
+    with optional(path.name):
+        png = _png(paint)
+    if png is not None:
+        path.write_bytes(png)
+    return png is not None
+
+
+def _png(paint: Callable[["Sheet"], None]) -> bytes:
+    import matplotlib
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure as Sheet
+    from matplotlib.font_manager import fontManager
+    from PIL import Image
+
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = ["DejaVu Sans", *[name for name in _WIDER_FONTS if name in installed][:1]]
+    # The caller's own style, which may ask for LaTeX or a black ground, is set aside meanwhile.
+    defaults = matplotlib.rcParamsDefault
+    style: Any = {key: defaults[key] for key in defaults if key not in ("backend", "interactive")}
+    with matplotlib.rc_context(style | _STYLE | {"font.family": fonts}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        canvas = FigureCanvasAgg(Sheet(dpi=DPI))
+        paint(canvas.figure)
+        pixels, size = canvas.print_to_buffer()
+    file = io.BytesIO()
+    Image.frombytes("RGBA", size, pixels).convert("RGB").save(file, "png", compress_level=3)
+    return file.getvalue()
+
+
+def place(sheet: "Sheet", left: float, top: float, width: float, height: float) -> "Axes":
+    """Axes by inches from the top left corner. A layout engine would double the time."""
+    across, down = sheet.get_size_inches()
+    return sheet.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
+
+
+def start(sheet: "Sheet", title: str, width: float, height: float) -> None:
+    """Set the size in inches, and write the title in the top 0.4 of them."""
+    title = label(title, 110)
+    width = max(width, 0.3 + 1.35 * inches([title]))
+    sheet.set_size_inches(width, height)
+    sheet.text(0.15 / width, 1 - 0.28 / height, title, size=11, weight="bold")
+
+
+def label(text: object, limit: int) -> str:
+    """Users' text on one line of at most `limit` characters."""
+    line = printable(" ".join(str(text).split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def inches(labels: Any) -> float:
+    """About the width of the longest label at the usual size."""
+
+    def width(char: str) -> float:
+        wide = char.isupper() or char in "mw@%→…#&<>=+"
+        return 0.13 if char > "\u2e7f" or char in "MW" else 0.095 if wide else 0.075
+
+    return max((sum(map(width, text)) for text in labels), default=0.0)
+
+
+def short(value: float, _position: Any = None) -> str:
+    """1,234,567 as 1.2M."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if max(size, 1e4) <= abs(value) < 1e12:
+            return f"{value / size:.{int(abs(value) < 10 * size)}f}".removesuffix(".0") + suffix
+    return f"{value:,g}"

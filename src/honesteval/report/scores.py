@@ -1,0 +1,34 @@
+"""A result's scores as rows, with all that results.json says of each."""
+
+from honesteval.core.result import Result, Score
+from honesteval.report.formats import Row
+
+_MEASURED = ("value", "ci_low", "ci_high", "n", "noise_floor", "reason", "ci_reason", "ci_method")
+_MEANING = ("unit", "higher_is_better", "averaging", "ignored_labels", "version", "definition")
+
+
+def metric_rows(result: Result) -> list[Row]:
+    rows = [(key, *_measured(score), *_meaning(score)) for key, score in result.metrics.items()]
+    return [("metric", *_MEASURED, *_MEANING), *rows]
+
+
+def slice_rows(result: Result) -> list[Row]:
+    rows = [
+        (column, value, key, *_measured(score))
+        for column, values in result.slices.items()
+        for value, scores in values.items()
+        for key, score in scores.items()
+    ]
+    return [("column", "slice", "metric", *_MEASURED), *rows]
+
+
+def _measured(score: Score) -> Row:
+    low, high = score.ci or (None, None)
+    notes = score.reason, score.ci_reason, score.ci_method
+    return score.value, low, high, score.n, score.noise_floor, *notes
+
+
+def _meaning(score: Score) -> Row:
+    of = score.definition
+    ignored = " ".join(map(str, of.ignored_labels))
+    return of.unit, of.higher_is_better, of.averaging, ignored, of.version, of.text

@@ -24,8 +24,12 @@ _LATEX = str.maketrans(
         **{char: "\\" + char for char in "&%$#_{}"},
         # In braces, or the \\ that ends the row above would take them for its own argument.
         **{char: "{" + char + "}" for char in "[]*"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
     }
 )
 

@@ -1,0 +1,144 @@
+"""Errors of real values, and the quality of predictive distributions.
+
+Rows hold each unit's mean over its elements: a sample's outputs, or an image's valid pixels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from honesteval.core.arrays import Fields, Floats, ratio
+from honesteval.core.exhibits import Figure, Plot, Series
+from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
+from honesteval.core.result import Check, Definition
+from honesteval.core.weights import Draw, Rows
+from honesteval.metrics.calibration import calibration_error
+from honesteval.metrics.distributions import Mixture
+
+LEVELS = np.linspace(0.05, 0.95, 15)
+MISS = 0.1  # the share of targets that the reported interval should miss
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """How the units' own means become the set's, and the words for it."""
+
+    name: str
+    note: str
+    mean: Callable[[Draw, str], Floats] = Draw.mean
+
+    def define(self, text: str, unit: str, higher_is_better: bool | None = False) -> Definition:
+        return Definition(f"{text} {self.note}".strip(), unit, higher_is_better, self.name)
+
+    def metric(self, column: str, key: str, definition: Definition, **options: Any) -> Metric:
+        options = {"bounds": NON_NEGATIVE, **options}
+        return Metric(key, definition, lambda draw: self.mean(draw, column), **options)
+
+
+def error_metrics(estimate: str) -> list[Metric]:
+    """From rows with `targets` and `errors` (N, outputs), and their means `absolute`, `squared`."""
+    over = Averaging("micro", f"Over all outputs, of the {estimate}.")
+    rmse = Metric(
+        "reg/RMSE",
+        over.define("Root of the mean squared error.", "target"),
+        lambda draw: np.sqrt(draw.mean("squared")),
+        NON_NEGATIVE,
+    )
+    text = f"1 - squared error / variance of the targets, of the {estimate}; mean of the outputs."
+    r2 = Metric(
+        "reg/R2",
+        Definition(text, "ratio", True, "macro"),
+        lambda draw: r_squared(draw).mean(axis=1),
+        (-np.inf, 1.0),
+        why=lambda rows: "the targets of an output are all the same, so there is no variance",
+    )
+    return [
+        rmse,
+        over.metric("absolute", "reg/MAE", over.define("Mean absolute error.", "target")),
+        over.metric("squared", "reg/MSE", over.define("Mean squared error.", "target squared")),
+        r2,
+    ]
+
+
+def _centred(rows: Rows) -> Floats:
+    # A median is within a standard deviation of the mean, and leaves constant targets at exactly 0.
+    offsets = rows["targets"] - np.median(rows["targets"], axis=0)
+    return np.hstack([offsets, offsets**2, rows["errors"] ** 2])
+
+
+def r_squared(draw: Draw) -> Floats:
+    """(resamples, outputs); NaN where the targets do not vary."""
+    means = ratio(draw.weights @ draw.rows.once(_centred), draw.size[:, None])
+    offset, squared_offset, squared_error = np.split(means, 3, axis=1)
+    variance = squared_offset - offset**2
+    return 1 - ratio(squared_error, np.where(variance > 1e-12 * squared_offset, variance, 0))
+
+
+def no_better_than_mean(r2: float, rmse: float, spread: float) -> list[Check]:
+    """`spread` is the RMSE of always answering the mean target."""
+    message = (
+        f"R2 is {r2:.4f}: the RMSE is {rmse:.4g}, and always answering the mean target would give "
+        f"{spread:.4g}. Check the checkpoint and the preprocessing, and that predictions and "
+        "targets are in the same units."
+    )
+    return [Check("no-better-than-baseline", message)] if r2 < 1e-9 else []
+
+
+def measure_fit(mixture: Mixture, targets: Floats) -> Fields:
+    """For targets (units, elements): each unit's NLL, and its coverage at each level."""
+    needed = np.abs(2 * mixture.cdf(targets) - 1)  # the narrowest central interval that holds it
+    return {
+        "nll": -mixture.log_density(targets).mean(axis=1),
+        "covered": np.stack([(needed <= level).mean(axis=1) for level in LEVELS], axis=1),
+        "covered90": (needed <= 1 - MISS).mean(axis=1),
+    }
+
+
+def fit_metrics(over: Averaging) -> list[Metric]:
+    def outside(rows: Rows) -> str:
+        count = np.count_nonzero(~np.isfinite(rows["nll"]))
+        return f"{count:,} of {rows.n:,} samples have a target of density 0 or infinity"
+
+    nll = over.define("Mean negative log-density of a target element.", "nats")
+    qce = over.define(
+        "Mean over 15 levels from 0.05 to 0.95 of abs(coverage of the central interval - level).",
+        "fraction",
+    )
+    coverage = over.define("Share of targets in the central 90% interval.", "fraction", None)
+    gaps = calibration_error(
+        "cal/QCE", qce.text, lambda draw: (over.mean(draw, "covered") - LEVELS) / len(LEVELS)
+    )
+    return [
+        over.metric("nll", "reg/NLL", nll, bounds=(-np.inf, np.inf), why=outside),
+        replace(gaps, definition=qce),
+        over.metric("covered90", "reg/Coverage90", coverage, bounds=FRACTION),
+    ]
+
+
+def qce_noise_floor(rows: Rows) -> float:
+    """The expected QCE of a calibrated model, if its elements were independent."""
+    from scipy.special import bdtr
+
+    n = rows["targets"].size
+    below = np.floor(n * LEVELS).astype(np.int64)
+    # For a binomial count X: E|X/n - p| = 2 p (P(X <= np) - P(Y <= np - 1)), Y of n - 1 trials.
+    fewer = np.where(below > 0, bdtr(np.maximum(below - 1, 0), n - 1, LEVELS), 0)
+    return float(np.mean(2 * LEVELS * (bdtr(below, n, LEVELS) - fewer)))
+
+
+def central_interval(mixture: Mixture) -> tuple[Floats, Floats]:
+    return mixture.quantile(MISS / 2), mixture.quantile(1 - MISS / 2)
+
+
+def interval_score(low: Floats, high: Floats, targets: Floats) -> Floats:
+    return high - low + 2 / MISS * np.abs(targets - np.clip(targets, low, high))
+
+
+def calibration_figure(coverages: dict[str, Floats]) -> Figure:
+    """For each set, its coverage at the 15 levels."""
+    series = [Series(LEVELS, covered, name) for name, covered in coverages.items()]
+    ideal = Series([0, 1], [0, 1], "calibrated", "guide")
+    plot = Plot("level of the central interval", "share of targets inside", [ideal, *series])
+    return Figure("calibration", "Calibration of the intervals", [[plot]])

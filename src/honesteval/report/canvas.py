@@ -21,6 +21,7 @@ COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#5d4a9c", "#8c6d31", "#333333"),
 )
+SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from honesteval.core.arrays import ratio
 from honesteval.core.exhibits import Confusion
 from honesteval.report import canvas
-from honesteval.report.canvas import COLOURS, INK, MUTED, inches, label, short
+from honesteval.report.canvas import COLOURS, INK, MUTED, SLANT, inches, label, short
 from honesteval.report.formats import Row, rows_of, write_csv
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ def _matrix(confusion: Confusion, sheet: "Sheet") -> None:
     canvas.start(sheet, "Confusion matrix", left + side + 1.05, 0.5 + side + below)
     axes = canvas.place(sheet, left, 0.5, side, side)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(range(n), names, color=INK, **slant)
+    axes.set_xticks(range(n), names, color=INK, **SLANT if slanted else {})
     axes.set_yticks(range(n), names, color=INK)
     size = 11 if n <= 4 else 8 if n <= 12 else 6.5
     for true, predicted in np.argwhere((counts > 0) | (n <= 4)):

@@ -10,7 +10,7 @@ import numpy as np
 from honesteval.core.arrays import Array
 from honesteval.core.exhibits import Figure, Picture, Plot, Series
 from honesteval.report import canvas
-from honesteval.report.canvas import COLOURS, FAINT, MUTED, inches, label, short
+from honesteval.report.canvas import COLOURS, FAINT, INK, MUTED, SLANT, inches, label, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _LEGEND_INSIDE = 5  # entries; a longer legend stands beside its plot
 _LEGEND_ROWS = 14
-_NAMES_SHOWN = 30
 _DASHES = ("-", "-.", ":")
 
 
@@ -32,7 +31,8 @@ def _paint(figure: Figure, sheet: "Sheet") -> None:
     cells = [cell for row in figure.grid for cell in row]
     plots = [cell for cell in cells if isinstance(cell, Plot)]
     if plots:
-        left, width, right = 0.8, max(4.6 - 0.6 * (columns - 1), 3.0), max(map(_beside, plots))
+        left, right = max(map(_before, plots)), max(map(_beside, plots))
+        width = max(4.6 - 0.8 * (columns - 1), 3.0)
     else:
         left, width, right = 0.15, min(9.0 / columns, 2.6), 0.0
     top = 0.3 if any(cell.title for cell in cells) else 0.1
@@ -54,7 +54,7 @@ def _paint(figure: Figure, sheet: "Sheet") -> None:
 
 def _height(cell: Plot | Picture, width: float, tall: float) -> float:
     if isinstance(cell, Plot):
-        return tall
+        return max(0.25 * len(_ticks(cell)), 1.2) if _sideways(cell) else tall
     down, across = np.shape(cell.pixels)[:2]
     return width * min(max(down / across, 0.2), 1.5)
 
@@ -62,8 +62,11 @@ def _height(cell: Plot | Picture, width: float, tall: float) -> float:
 def _below(cell: Plot | Picture) -> float:
     if isinstance(cell, Picture):
         return 0.35 if _holds_values(np.asarray(cell.pixels)) else 0.05
-    names = _tick_names(_names(cell)).values()
-    return 0.55 + (0.7 * inches(names) if _slanted(names) else 0)
+    return 0.55 + (0.7 * inches(_ticks(cell).values()) if _slanted(cell) else 0)
+
+
+def _before(plot: Plot) -> float:
+    return max(0.8, 0.55 + inches(_ticks(plot).values()) if _sideways(plot) else 0)
 
 
 def _beside(plot: Plot) -> float:
@@ -87,53 +90,77 @@ def _names(plot: Plot) -> dict[str, int]:
     return {name: position for position, name in enumerate(names)}
 
 
-def _tick_names(names: dict[str, int]) -> dict[int, str]:
-    every = -(-len(names) // _NAMES_SHOWN)
-    return {at: label(name, 16) for name, at in names.items() if at % every == 0}
+def _sideways(plot: Plot) -> bool:
+    """Named bars and points stand in rows, where their names can be read."""
+    return bool(_names(plot)) and all(series.style != "line" for series in plot.series)
 
 
-def _slanted(names: Any) -> bool:
-    return len(names) * (inches(names) + 0.05) > 3.0
+def _ticks(plot: Plot) -> dict[int, str]:
+    names = _names(plot)
+    most, length = (60, 44) if _sideways(plot) else (20, 16)
+    every = -(-len(names) // most)
+    return {at: label(name, length) for name, at in names.items() if at % every == 0}
+
+
+def _slanted(plot: Plot) -> bool:
+    names = _ticks(plot).values()
+    return not _sideways(plot) and len(names) * (inches(names) + 0.05) > 3.0
 
 
 def _plot(axes: "Axes", plot: Plot) -> None:
-    names = _names(plot)
-    bars = [series for series in plot.series if series.style == "bars"]
+    names, sideways = _names(plot), _sideways(plot)
+    measured = [series for series in plot.series if series.style != "guide"]
     if plot.log_y and any((_floats(series.y) > 0).any() for series in plot.series):
-        _log_y(axes)
-    entries, coloured, placed = [], 0, 0
+        (axes.set_xscale if sideways else axes.set_yscale)("log")
+    entries, rank = [], 0
     for series in plot.series:
         x = _floats([names[str(x)] for x in series.x] if _is_named(series) else series.x)
-        y, colour = _floats(series.y), COLOURS[coloured % len(COLOURS)]
-        mark: Any
         if series.style == "guide":
-            (mark,) = axes.plot(x, y, "--", color=MUTED, linewidth=1)
-        elif _has_edges(series):
-            alpha = 0.85 if len(bars) == 1 else 0.5
-            mark = axes.stairs(y, x, fill=True, color=colour, alpha=alpha, linewidth=0)
-            x = (x[1:] + x[:-1]) / 2
-        elif series.style == "bars":
-            x, placed = x + 0.8 * ((placed + 0.5) / len(bars) - 0.5), placed + 1
-            mark = axes.bar(x, y, 0.8 / len(bars), color=colour, alpha=0.85)
-        elif series.style == "points":
-            size, alpha = (4.5, 1.0) if len(x) <= 100 else (2.0, 0.4)
-            (mark,) = axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, mew=0)
+            mark = _guide(axes, x, _floats(series.y), sideways)
         else:
-            dashes = _DASHES[coloured // len(COLOURS) % len(_DASHES)]
-            marker = "o" if len(x) <= 12 else ""
-            (mark,) = axes.plot(x, y, marker + dashes, color=colour, linewidth=1.5, markersize=3.5)
-        if series.low is not None and series.high is not None:
-            low, high = _floats(series.low), _floats(series.high)
-            if series.style == "line" and len(x) > 1:
-                axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
-            else:
-                axes.vlines(x, low, high, canvas.INK if series.style == "bars" else colour, lw=1)
+            mark = _series(axes, series, x, (rank, len(measured)), sideways)
+            rank += 1
         entries += [(mark, label(series.label, 28))] if series.label else []
-        coloured += series.style != "guide"
     for span in plot.shaded:
-        axes.axvspan(*span, color=FAINT, alpha=0.6, linewidth=0, zorder=0)
-    _frame(axes, plot, _tick_names(names))
+        (axes.axhspan if sideways else axes.axvspan)(*span, color=FAINT, alpha=0.6, lw=0, zorder=0)
+    _frame(axes, plot)
     _legend(axes, entries)
+
+
+def _guide(axes: "Axes", x: Array, y: Array, sideways: bool) -> Any:
+    style: Any = {"linestyle": "--", "color": MUTED, "linewidth": 1}
+    if sideways and len(np.unique(y)) == 1:
+        return axes.axvline(y[0], **style)
+    return axes.plot(*((y, x) if sideways else (x, y)), **style)[0]
+
+
+def _series(axes: "Axes", series: Series, x: Array, turn: tuple[int, int], sideways: bool) -> Any:
+    """Draws one of several series, and gives what stands for it in the legend."""
+    (rank, count), y = turn, _floats(series.y)
+    colour = COLOURS[rank % len(COLOURS)]
+    if _is_named(series) and series.style != "line":
+        x = x + 0.8 * ((rank + 0.5) / count - 0.5)  # side by side
+    mark: Any
+    if _has_edges(series):
+        mark = axes.stairs(y, x, fill=True, color=colour, alpha=0.85 if count == 1 else 0.5, lw=0)
+        x = (x[1:] + x[:-1]) / 2
+    elif series.style == "bars":
+        mark = (axes.barh if sideways else axes.bar)(x, y, 0.8 / count, color=colour, alpha=0.85)
+    elif series.style == "points":
+        size, alpha = (5.0, 1.0) if len(x) <= 100 else (2.5, 0.4)
+        at = (y, x) if sideways else (x, y)
+        (mark,) = axes.plot(*at, "o", color=colour, markersize=size, alpha=alpha, mew=0)
+    else:
+        form = "o" * (len(x) <= 12) + _DASHES[rank // len(COLOURS) % len(_DASHES)]
+        (mark,) = axes.plot(x, y, form, color=colour, linewidth=1.5, markersize=3.5)
+    if series.low is not None and series.high is not None:
+        low, high = _floats(series.low), _floats(series.high)
+        if series.style == "line" and len(x) > 1:
+            axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
+        else:
+            whiskers = axes.hlines if sideways else axes.vlines
+            whiskers(x, low, high, INK if series.style == "bars" else colour, linewidth=1.2)
+    return mark
 
 
 def _floats(values: Any) -> Array:
@@ -142,27 +169,28 @@ def _floats(values: Any) -> Array:
     return np.where(np.isfinite(floats), floats, np.nan)
 
 
-def _log_y(axes: "Axes") -> None:
-    from matplotlib.ticker import LogLocator, NullLocator
+def _frame(axes: "Axes", plot: Plot) -> None:
+    from matplotlib.ticker import NullLocator
 
-    axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(numticks=7))
-    axes.yaxis.set_major_formatter(short)
-    axes.yaxis.set_minor_locator(NullLocator())
-
-
-def _frame(axes: "Axes", plot: Plot, ticks: dict[int, str]) -> None:
+    sideways, ticks = _sideways(plot), _ticks(plot)
+    along, values = (axes.yaxis, axes.xaxis) if sideways else (axes.xaxis, axes.yaxis)
+    across, up = (plot.y_label, plot.x_label) if sideways else (plot.x_label, plot.y_label)
     width, height = axes.bbox.size / canvas.DPI
-    axes.set_xlabel(label(plot.x_label, int(width * 15)))
-    axes.set_ylabel("\n".join(textwrap.wrap(label(plot.y_label, 64), int(height * 15))))
-    axes.grid(axis="y" if ticks else "both")
-    axes.locator_params("x", nbins=6)
-    if axes.get_yscale() == "log":  # whole decades, so that there are always two ticks
-        low, high = np.log10(axes.get_ylim())
-        axes.set_ylim(10 ** np.floor(low + 0.3) / 2, max(10**high, 10 ** np.floor(low + 1.3)))
+    axes.set_xlabel(label(across, int(width * 15)))
+    axes.set_ylabel(textwrap.fill(label(up, int(height * 26)), int(height * 15)))
+    axes.locator_params("y" if sideways else "x", nbins=6)
+    values.grid(True)
+    along.grid(not ticks)
+    if values.get_scale() == "log":  # without mathtext, and with two ticks at least
+        values.set_major_formatter(short)
+        values.set_minor_locator(NullLocator())
+        low, high = values.get_view_interval()
+        decade = 10 ** np.floor(np.log10(low) + 0.3)
+        (axes.set_xlim if sideways else axes.set_ylim)(decade / 2, max(high, 10 * decade))
     if ticks:
-        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(list(ticks), ticks.values(), **slant if _slanted(ticks.values()) else {})
+        along.set_ticks(list(ticks), ticks.values(), **SLANT if _slanted(plot) else {})
+    if sideways:
+        axes.set_ylim(len(_names(plot)) - 0.5, -0.5)
 
 
 def _legend(axes: "Axes", entries: list[tuple[Any, str]]) -> None:
@@ -201,11 +229,11 @@ def _picture(axes: "Axes", pixels: Array) -> None:
         for x, side, value in ((-0.02, "right", low), (1.02, "left", high)):
             key.text(x, 0.4, f"{value:.3g}", ha=side, va="center", size=7, transform=key.transAxes)
     elif pixels.ndim == 2:
-        pixels = label_colours(pixels)
+        pixels = _label_colours(pixels)
     axes.imshow(pixels, interpolation="nearest" if len(pixels) <= 300 else "antialiased")
 
 
-def label_colours(labels: Array) -> Array:
+def _label_colours(labels: Array) -> Array:
     """A label has the same colour in every picture: 0 is dark, and negative ones pale grey."""
     from matplotlib.colors import hsv_to_rgb
 

@@ -1,6 +1,7 @@
-"""A result's scores as rows, with all that results.json says of each."""
+"""A result's scores as rows: in full for CSV files, and in brief for people."""
 
-from honesteval.core.result import Result, Score
+from honesteval.core.display import HEADER, score_row
+from honesteval.core.result import Result, Score, Scores
 from honesteval.report.formats import Row
 
 _MEASURED = ("value", "ci_low", "ci_high", "n", "noise_floor", "reason", "ci_reason", "ci_method")
@@ -20,6 +21,22 @@ def slice_rows(result: Result) -> list[Row]:
         for key, score in scores.items()
     ]
     return [("column", "slice", "metric", *_MEASURED), *rows]
+
+
+def summary_tables(result: Result) -> list[list[Row]]:
+    """The metrics, and for each metadata column the metric that ranks its slices."""
+    tables = [_summary(HEADER[:2], result.metrics)]
+    for column, values in result.slices.items():
+        key = next(iter(result.metrics))
+        ranked = {value: scores[key] for value, scores in values.items() if key in scores}
+        tables.append(_summary((column, key), ranked))
+    return tables
+
+
+def _summary(header: Row, scores: Scores) -> list[Row]:
+    rows = [score_row(name, score) for name, score in scores.items()]
+    width = None if any(row[-1] for row in rows) else -1
+    return [row[:width] for row in [(*header, *HEADER[2:-1], "note"), *rows]]
 
 
 def _measured(score: Score) -> Row:

@@ -1,0 +1,174 @@
+"""Text as rows of cells: its encoding, its delimiter and its quotes."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError, warn
+
+MAX_CELLS = 250_000_000
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 200_000
+DELIMITERS = ("\t", ";", "|", ",")  # the rarer in ordinary text wins a tie
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass
+class Grid:
+    """Rows of text cells, end to end in `cells`. `lines` are the file's own row numbers."""
+
+    cells: Any
+    widths: Array
+    lines: Array
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[int, list[str]]], path: Path) -> "Grid":
+        chunks, cells, widths, lines, size = [], [], [], [], 0
+        for line, row in rows:
+            lines.append(line)
+            widths.append(len(row))
+            cells += row
+            if len(cells) > 2**18:
+                chunks.append(pa.array(cells, pa.large_string()))
+                refuse_large(path, len(lines), len(row), size := size + len(cells))
+                cells = []
+        chunks.append(pa.array(cells, pa.large_string()))
+        return cls(pa.concat_arrays(chunks), np.array(widths, int), np.array(lines, int))
+
+
+def refuse_large(path: Path, rows: int, columns: int, cells: int) -> None:
+    sizes = (rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns"), (cells, MAX_CELLS, "cells")
+    for size, limit, what in sizes:
+        if size > limit:
+            raise InputError(
+                f"{path} has more than {limit:,} {what}, the limit for a table.\n"
+                "Split it, or save the scores as arrays (npz or npy)."
+            )
+
+
+def decode(data: bytes, path: Path) -> tuple[str, str]:
+    """The text, with every line ending in a line feed, and its encoding."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
+    if encoding == "utf-8" and abs(even - odd) > len(data[:400]) // 8:
+        encoding = "utf-16-be" if even > odd else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Windows-1252 fits any bytes, so it is not tried on a file that is partly UTF-8.
+        if encoding != "utf-8" or re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb", data):
+            row = data[: error.start].decode(encoding, "replace").count("\n") + 1
+            raise InputError(
+                f"row {row:,} of {path} is not valid {encoding.upper()}, as the rest is.\n"
+                "Save the whole file as UTF-8."
+            ) from None
+        text, encoding = data.decode("windows-1252", "replace"), "windows-1252"
+    if "\0" in text:
+        raise InputError(
+            f"{path} is not text, Parquet or xlsx, or it is damaged.\nSave it as CSV in UTF-8."
+        )
+    text = text.replace("\ufeff", "").removesuffix("\x1a")
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text, encoding
+
+
+def split(text: str, path: Path, spaces: bool) -> tuple[Grid, str]:
+    """The cells and the delimiter. With `spaces`, runs of spaces may be the delimiter."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2**26))
+    delimiter = _delimiter(text, spaces)
+    if delimiter == " ":
+        text = re.sub(r"(?m)^ +| +$", "", text if '"' in text else re.sub(" +", " ", text))
+    rows = text.count("\n")
+    refuse_large(path, rows, 0, rows + text.count(delimiter))
+    if '"' not in text:
+        return _plain(text, delimiter), delimiter
+    try:
+        quoted = _quoted(text, delimiter, path)
+    except InputError:
+        plain = _plain(text, delimiter)
+        if _even(plain) and (delimiter == "\t" or not text.lstrip().startswith('"')):
+            return plain, delimiter
+        raise
+    if len(quoted.lines) < rows + (not text.endswith("\n")) or not _even(quoted):
+        # A quote that opens one sentence and a quote that ends a later one look like one cell.
+        plain = _plain(text, delimiter)
+        if _even(plain) and delimiter == "\t":
+            return plain, delimiter
+        if _even(plain) and (plain.widths > 1).sum() > (quoted.widths > 1).sum():
+            row = quoted.lines[np.argmax(np.diff(quoted.lines, append=rows + 2) > 1)]
+            warn(
+                f"a quoted cell in row {row:,} of {path} spans lines that could each be a row. It "
+                "was read as one cell; if its quotes are part of the text, save the file with tabs."
+            )
+    return quoted, delimiter
+
+
+def _delimiter(text: str, spaces: bool) -> str:
+    """The one that gives the longest run of rows of one width."""
+    sample = [line[0] for line in itertools.islice(re.finditer(r".+\n?", text), 100)]
+    sample = sample[: max(5, 2**20 // max(map(len, sample), default=1))]
+
+    def run(delimiter: str, quoting: Any) -> int:
+        rows = csv.reader(sample, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+        widths = [len(row) for row in rows if "".join(row).strip()]
+        if 2 * sum(width > 1 for width in widths) < min(len(widths), 20):
+            return 0
+        return max((len(list(g)) for width, g in itertools.groupby(widths) if width > 1), default=0)
+
+    runs = {delimiter: run(delimiter, csv.QUOTE_MINIMAL) for delimiter in DELIMITERS}
+    runs["\t"] = max(runs["\t"], run("\t", csv.QUOTE_NONE))
+    if any(runs.values()):
+        return max(runs, key=runs.__getitem__)
+    return " " if spaces and run(" ", csv.QUOTE_MINIMAL) else ","
+
+
+def _plain(text: str, delimiter: str) -> Grid:
+    lines = pc.split_pattern(pa.array([text.removesuffix("\n")], pa.large_string()), "\n").values
+    rows = pc.split_pattern(lines, delimiter)
+    return Grid(rows.values, np.diff(np.asarray(rows.offsets)), np.arange(1, len(rows) + 1))
+
+
+def _quoted(text: str, delimiter: str, path: Path) -> Grid:
+    def rows(text: str) -> Iterator[tuple[int, list[str]]]:
+        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for row in reader:
+                yield line, row
+                line = reader.line_num + 1
+        except csv.Error:
+            raise InputError(
+                f"a quote in row {line:,} of {path} is not closed where its cell ends.\n"
+                'Put the cell in quotes and double those inside it: "a ""quoted"" word".'
+            ) from None
+
+    try:
+        return Grid.of(rows(text), path)
+    except InputError:  # the csv module takes no space after a closing quote
+        return Grid.of(rows(re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)), path)
+
+
+def _even(grid: Grid) -> bool:
+    """Whether all rows from the first of the usual width on have that width, or are empty."""
+    lengths = np.append(np.asarray(pc.binary_length(grid.cells)), 0)
+    firsts = lengths[np.cumsum(grid.widths) - grid.widths]
+    widths = grid.widths[(grid.widths > 1) | ((grid.widths == 1) & (firsts > 0))]
+    usual = Counter(widths[-1000:].tolist()[::-1]).most_common(1)[0][0] if len(widths) else 0
+    return usual > 1 and bool((widths[np.argmax(widths == usual) :] == usual).all())

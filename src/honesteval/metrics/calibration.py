@@ -203,6 +203,16 @@ def classwise_error(n_bins: int) -> Metric:
     return replace(metric, definition=replace(metric.definition, averaging="macro"))
 
 
+def isotonic_knots(x: Array, y: Array) -> tuple[Floats, Floats]:
+    """The rising curve nearest to `y`, as points for `np.interp`; tied `x` share their mean."""
+    from scipy.optimize import isotonic_regression
+
+    levels, index, counts = np.unique(x, return_inverse=True, return_counts=True)
+    fit = isotonic_regression(np.bincount(index, y) / counts, weights=counts)
+    ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+    return levels[ends], fit.x[ends]
+
+
 def reliability_figure(columns: dict[str, Bins]) -> Figure:
     diagrams, counts = [], []
     for title, bins in columns.items():

@@ -1,10 +1,13 @@
 """One class a sample.
 
 Saved fields: `targets` (N,), and `logits` or `probs` (N, C) or (N, members, C), where C may be 1
-for two classes; or `predictions` (N,), perhaps with a `confidence`.
+for two classes; or `predictions` (N,), perhaps with a `confidence`. Options add `features`
+(N, D) for the grouping loss, `head_inputs` (N, members or 1, D) for Laplace, and `ood_score` (N,)
+for a criterion of the user's.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -13,26 +16,28 @@ from annotated_types import Ge, Interval
 
 from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, Fields, refuse, to_numpy
-from honesteval.core.batches import Batch, main_output, required_target
+from honesteval.core.batches import Batch, Step, main_output, required_target
 from honesteval.core.errors import InputError, listed, unknown
-from honesteval.core.exhibits import Confusion, Figure, Table
-from honesteval.core.hashing import sample_uniforms
-from honesteval.core.metric import Panel
-from honesteval.core.result import Check, Scores
-from honesteval.core.store import TEST, Predictions
+from honesteval.core.store import Predictions
 from honesteval.core.task import Analysis, Given, Task
-from honesteval.core.weights import Rows
-from honesteval.metrics import calibration, confusion, detection, probability, selective
-from honesteval.metrics.ensemble import ENSEMBLE_METRICS
-from honesteval.tasks.shared import class_checks, classifier, criteria, sets
+from honesteval.metrics import confusion
+from honesteval.posthoc.laplace import HEAD_INPUTS, Laplace
+from honesteval.posthoc.method import Method, method_from
+from honesteval.tasks.shared import classifier, criteria, heads, sets
+from honesteval.tasks.shared.class_analysis import ClassAnalysis
+from honesteval.tasks.shared.postprocessed import refuse_without_calibration
 
 
 @dataclass(frozen=True)
 class Classification(Task):
-    """`threshold` applies to the probability of the `positive` class, where there are two."""
+    """`threshold` applies to the probability of the `positive` class, where there are two.
+
+    `post_processing` is an object of `honesteval.posthoc`, its name, or a dict of its `name` and
+    options. `grouping_loss` names a layer; true takes what goes into the last linear one.
+    """
 
     name: ClassVar[str] = "classification"
-    roles: ClassVar[tuple[str, ...]] = ("ood", "shift")
+    roles: ClassVar[tuple[str, ...]] = ("calibration", "ood", "shift")
     class_axis: ClassVar[int | None] = -1
 
     n_classes: Annotated[int, Interval(ge=1, le=checked.MAX_CLASSES)]
@@ -46,9 +51,12 @@ class Classification(Task):
     positive: Literal[0, 1] | str = 1
     threshold: Annotated[float, Interval(gt=0, lt=1)] = 0.5
     ensemble: bool = False
+    post_processing: Method | str | dict[str, Any] | None = None
     ood_criterion: criteria.Criterion = "msp"
+    grouping_loss: str | bool | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "post_processing", self._method)
         super().__post_init__()
         object.__setattr__(self, "n_classes", max(self.n_classes, 2))
         if len(self.names) != self.n_classes:
@@ -75,6 +83,10 @@ class Classification(Task):
         return self.class_names or [str(index) for index in range(self.n_classes)]
 
     @property
+    def _method(self) -> Method | None:
+        return method_from(self.post_processing)
+
+    @property
     def _classifier(self) -> classifier.Classifier:
         top_k = (self.top_k,) if isinstance(self.top_k, int) else self.top_k
         return classifier.Classifier(
@@ -86,11 +98,37 @@ class Classification(Task):
         ignored = [] if self.ignore_index is None else [self.ignore_index]
         return {"classes": list(self.names), "ignored_labels": ignored}
 
+    def predict(self, model: Any, batch: Batch, step: Step) -> Fields:
+        method, layer = self._method, self.grouping_loss
+        with ExitStack() as hooks:
+
+            def capture(name: str | None, side: heads.Side) -> list[Array]:
+                return hooks.enter_context(
+                    heads.member_features(
+                        model, name, side, batch.ids, self.n_classes, self.ensemble
+                    )
+                )
+
+            inputs = capture(method.layer, "input") if isinstance(method, Laplace) else []
+            features: list[Array] = []
+            if layer and batch.role in ("test", "shift"):
+                features = capture(None, "input") if layer is True else capture(layer, "output")
+            fields = super().predict(model, batch, step)
+        if inputs:
+            fields[HEAD_INPUTS] = heads.by_member(inputs, fields[self.output])
+        if features:
+            fields["features"] = np.concatenate(features, axis=1)
+        return fields
+
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
         fields = {}
         if batch.labelled:
             fields["targets"] = self._labels(required_target(target), batch.ids)
-        return {**fields, **self._scores(main_output(output), self.output, batch.ids)}
+        fields |= self._scores(main_output(output), self.output, batch.ids)
+        if callable(self.ood_criterion):
+            scores = fields[self.output]
+            fields["ood_score"] = criteria.users_score(self.ood_criterion, scores, batch.ids)
+        return fields
 
     def adopt(self, given: Given) -> Fields:
         fields = {"targets": self._labels(given.targets, given.ids)}
@@ -137,91 +175,33 @@ class Classification(Task):
         return {kind: scores}
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
-        criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble)
+        refuse_without_calibration(self._method, roles)
+        criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble, bool(self._method))
         columns = ["nll", "confidence", *["disagreement"] * self.ensemble]
         self._classifier.metrics(columns, sets.besides_ood(extras, roles))
 
     def analyse(self, saved: Predictions, extras: Sequence[str], seed: int) -> Analysis:
-        def measure(fields: Fields) -> Fields:
-            rows = self._classifier.measure(fields, classifier.CLASSWISE_ECE in extras)
-            if saved.named("ood"):
-                kind = classifier.kind_of(fields)
-                criteria.refuse_unfit(self.ood_criterion, kind, self.ensemble)
-                rows["ood_score"] = criteria.ood_score(self.ood_criterion, fields[kind], rows)
-            return rows
+        refuse_without_calibration(self._method, list(saved.sets))
+        self._refuse_unsaved_features(saved)
+        return ClassAnalysis(
+            *(self._classifier, self.names, self._method, self.ood_criterion, self.grouping_loss),
+            *(saved, extras, seed),
+        ).analysis()
 
-        def rows_of(name: str) -> Rows:
-            return self._without_ignored(Rows(saved.table(name, measure)), name)
-
-        rows = rows_of(TEST)
-        metrics = self._classifier.metrics(rows, sets.besides_ood(extras, saved.sets))
-        entropy = probability.mean_entropy("Entropy")
-        outside = sets.Detection(saved, rows, rows_of)
-        criterion = criteria.criterion_name(self.ood_criterion)
-        counts = self._classifier.counts(rows.whole)
-        return Analysis(
-            panels=[
-                Panel(rows, metrics, TEST),
-                *outside.panels(criterion, extras, [entropy, *ENSEMBLE_METRICS * self.ensemble]),
-                *sets.shift_panels(saved, rows_of, [*metrics, entropy]),
-            ],
-            exact=sets.severities(saved),
-            confusion=Confusion.of(rows["targets"], rows["predicted"], self.names),
-            checks=lambda: self._checks(saved, rows),
-            tables=lambda: {"per_class": confusion.per_class_table(counts, self.names)},
-            figures=lambda scores: [*self._figures(rows, scores), *outside.figures(criterion)],
-            mistakes=lambda: self._mistakes(rows),
-        )
-
-    def _without_ignored(self, rows: Rows, name: str) -> Rows:
-        if "targets" not in rows or (kept := rows["targets"] != self.ignore_index).all():
-            return rows
-        if not kept.any():
-            raise InputError(
-                f"every label of the {name} set is ignore_index ({self.ignore_index}).\n"
-                "Evaluate on a split that has labels."
-            )
-        return rows.take(kept)
-
-    def _checks(self, saved: Predictions, rows: Rows) -> list[Check]:
-        counts = self._classifier.counts(rows.whole)
-        half = sample_uniforms(rows["ids"], 0) < 0.5
-        fit, rest = (
-            Confusion.of(rows["targets"][part], rows["predicted"][part], self.names)
-            for part in (half, ~half)
-        )
-        checks = [
-            *class_checks.absent_classes(self._classifier.means, counts, self.names),
-            *class_checks.class_order(fit, rest, int((~half).sum())),
-            *class_checks.no_better_than_majority(counts, self.names),
-        ]
-        if all(
-            "logits" in fields and class_checks.look_like_probabilities(fields["logits"])
-            for fields in saved.shards(TEST)
-        ):
-            checks.append(class_checks.PROBABILITIES_AS_LOGITS)
-        return checks
-
-    def _figures(self, rows: Rows, scores: Scores) -> list[Figure]:
-        figures = sets.severity_figures(scores, ["cls/Acc", "cal/ECE"])
-        if "confidence" in rows:
-            bins = calibration.sample_bins(rows.whole, self.n_bins)
-            figures.append(calibration.reliability_figure({"": bins}))
-            figures.append(selective.risk_coverage_figure({"": classifier.errors(rows.whole)}))
-        if "positive" in rows:
-            title = f"ROC for {self.names[int(self.positive)]}"
-            curves = {"model": classifier.positives(rows.whole)}
-            figures.append(detection.roc_figure("roc", title, curves))
-        return figures
-
-    def _mistakes(self, rows: Rows, limit: int = 24) -> Table:
-        wrong = np.flatnonzero(~rows["correct"])
-        if "certainty" in rows:
-            wrong = wrong[np.argsort(-rows["certainty"][wrong], kind="stable")]
-        wrong, names = wrong[:limit], np.array(self.names)
-        return {
-            "id": rows["ids"][wrong],
-            "label": names[rows["targets"][wrong]],
-            "predicted": names[rows["predicted"][wrong]],
-            **({"confidence": rows["confidence"][wrong]} if "confidence" in rows else {}),
-        }
+    def _refuse_unsaved_features(self, saved: Predictions) -> None:
+        """Features come from the model, so `score` has none and `rescore` only the saved ones."""
+        ran = saved.facts.get("task", {})
+        method, before = self._method, method_from(ran.get("post_processing"))
+        wanted = []
+        if self.grouping_loss:
+            same = self.grouping_loss == ran.get("grouping_loss")
+            wanted.append((f"grouping_loss={self.grouping_loss}", "features", same))
+        if isinstance(method, Laplace):
+            same = isinstance(before, Laplace) and before.layer == method.layer
+            wanted.append(("post_processing=laplace", HEAD_INPUTS, same))
+        for option, field, same in wanted:
+            if not (same and field in next(saved.shards("test"))):
+                raise InputError(
+                    f"{option} needs features of that layer, and they are not among these "
+                    "predictions.\nEvaluate the model with this option set."
+                )

@@ -89,6 +89,16 @@ class Classifier:
             rows["predicted"] = np.where(score > threshold, self.positive, 1 - self.positive)
         return rows
 
+    def labelled(self, targets: Array, name: str) -> Array:
+        """Which samples of a set are not ignored."""
+        kept = targets != self.ignore_index
+        if not kept.any():
+            raise InputError(
+                f"every label of the {name} set is ignore_index ({self.ignore_index}).\n"
+                "Evaluate on a split that has labels."
+            )
+        return kept
+
     def counts(self, draw: Draw) -> confusion.ClassCounts:
         return draw.once(confusion.label_counts, self.n_classes)
 

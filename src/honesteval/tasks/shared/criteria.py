@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from honesteval.core.arrays import Array, to_numpy
+from honesteval.core.arrays import Array, Fields, refuse, to_numpy
 from honesteval.core.errors import InputError
-from honesteval.core.options import to_spec
+from honesteval.core.options import UserCode, to_spec
 from honesteval.metrics.probability import logsumexp, two_columns
 
 Criterion = (
@@ -28,7 +28,11 @@ def criterion_name(criterion: Criterion) -> str:
     return criterion if isinstance(criterion, str) else to_spec(criterion)["user_code"]
 
 
-def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool) -> None:
+def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool, fitted: bool = False) -> None:
+    if criterion == "post_processing" and not fitted:
+        raise InputError(
+            "ood_criterion=post_processing needs a method.\nSet post_processing, or use msp."
+        )
     if criterion in ("logit", "energy") and kind != "logits":
         raise InputError(
             f"ood_criterion={criterion} needs logits, and the outputs are probabilities.\n"
@@ -40,18 +44,28 @@ def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool) -> None:
         )
 
 
-def ood_score(criterion: Criterion, scores: Array, measured: Mapping[str, Array]) -> Array:
-    """Higher means outside. `scores` are as saved, and `measured` their rows."""
+def users_score(criterion: Callable[[Array], Any], scores: Array, ids: Array) -> Array:
+    values = to_numpy(criterion(scores.copy()))
+    if values.shape != (len(scores),) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"ood_criterion returned {values.dtype} of shape {values.shape} for "
+            f"{len(scores):,} samples.\nReturn one number a sample."
+        )
+    refuse(
+        np.isnan(values),
+        ids,
+        lambda row, sample: f"ood_criterion returned NaN for {sample}.\nReturn a number.",
+    )
+    return values.astype(np.float64)
+
+
+def ood_score(criterion: Criterion, fields: Fields, measured: Mapping[str, Array]) -> Array:
+    """Higher means outside. `fields` are as saved, and `measured` their rows."""
+    scores = fields["logits" if "logits" in fields else "probs"]
+    if isinstance(criterion, UserCode) and "ood_score" in fields:
+        return fields["ood_score"]  # a run folder holds the function's values, and not its code
     if callable(criterion):
-        values = to_numpy(criterion(scores))
-        if values.shape != (len(scores),) or values.dtype.kind not in "biuf":
-            raise InputError(
-                f"ood_criterion returned {values.dtype} of shape {values.shape} for "
-                f"{len(scores):,} samples.\nReturn one number a sample."
-            )
-        if np.isnan(values).any():
-            raise InputError("ood_criterion returned NaN.\nReturn one number a sample.")
-        return values.astype(np.float64)
+        return users_score(criterion, scores, fields["ids"])
     if criterion in ("logit", "energy"):
         logits = two_columns(scores, "logits").astype(np.float64)
         logits = logits.mean(axis=1) if logits.ndim == 3 else logits

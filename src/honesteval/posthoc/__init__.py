@@ -1,0 +1,8 @@
+"""Methods that are fitted on a calibration set: pass one to a task as `post_processing`."""
+
+from honesteval.posthoc.conformal import Conformal
+from honesteval.posthoc.isotonic import Isotonic
+from honesteval.posthoc.laplace import Laplace
+from honesteval.posthoc.scaling import Temperature, VectorScaling
+
+__all__ = ["Conformal", "Isotonic", "Laplace", "Temperature", "VectorScaling"]

@@ -2,7 +2,8 @@
 
 import sys
 
+from honesteval.app.console import reporting
 from honesteval.training.reference import main
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(reporting(main))

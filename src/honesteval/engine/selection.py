@@ -1,30 +1,76 @@
 """What a checkpoint says of how it was chosen, and whether that taints the samples at hand."""
 
+import base64
+import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
+import torch
 
 from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError
 from honesteval.core.overlap import found_in
 from honesteval.core.result import Check
 from honesteval.sources.checkpoints import read_checkpoint
 
-# In a checkpoint: {"metric", "value", "split", "candidates", "input_hashes" (int64), ...}
+# In a checkpoint: {"metric", "value", "split", "candidates", "input_hashes" (int64), ...}.
+# In safetensors it is JSON in the metadata, with the hashes in base 64.
 SELECTION_KEY = "honesteval_selection"
 _VALIDATION = ("val", "valid", "validation")
 
 
+def hashes_to_keep(samples: Mapping[str, Array]) -> torch.Tensor:
+    hashes = samples.get("input_hashes", np.empty(0, dtype=np.uint64))
+    return torch.from_numpy(np.unique(hashes).view(np.int64))
+
+
+def as_metadata(selection: Mapping[str, Any]) -> dict[str, str]:
+    hashes = base64.b64encode(selection["input_hashes"].numpy().astype("<i8").tobytes()).decode()
+    return {SELECTION_KEY: json.dumps({**selection, "input_hashes": hashes})}
+
+
 def selection_of(checkpoint: Path) -> dict[str, Any] | None:
-    if not zipfile.is_zipfile(checkpoint):
-        return None
+    try:
+        read = _from_pickle if zipfile.is_zipfile(checkpoint) else _from_metadata
+        if (selection := read(checkpoint)) is None:
+            return None
+        json.dumps({**selection, "input_hashes": None}, allow_nan=False)
+        return {
+            **selection,
+            "metric": str(selection["metric"]),
+            "candidates": int(selection["candidates"]),
+            "input_hashes": selection["input_hashes"].to(torch.int64),
+        }
+    except (KeyError, TypeError, ValueError, AttributeError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{checkpoint} has a damaged record of how it was selected ({error!r:.100}).\n"
+            f"Copy it again, or save it without its {SELECTION_KEY!r}."
+        ) from error
+
+
+def _from_pickle(checkpoint: Path) -> Any:
     with zipfile.ZipFile(checkpoint) as archive:
         pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
         if not pickles or SELECTION_KEY.encode() not in archive.read(pickles[0]):
             return None
     return read_checkpoint(checkpoint).get(SELECTION_KEY)
+
+
+def _from_metadata(checkpoint: Path) -> Any:
+    try:
+        with safetensors.safe_open(checkpoint, "np") as file:
+            text = (file.metadata() or {}).get(SELECTION_KEY)
+    except (safetensors.SafetensorError, OSError):  # some other format
+        return None
+    if text is None:
+        return None
+    selection = json.loads(text)
+    hashes = np.frombuffer(base64.b64decode(selection["input_hashes"]), "<i8")
+    return {**selection, "input_hashes": torch.from_numpy(hashes.astype(np.int64))}
 
 
 def selected_on_test(

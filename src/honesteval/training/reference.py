@@ -1,22 +1,28 @@
-"""A small trainer, which follows the recipes of the embedded examples."""
+"""Train the embedded examples from their recipes, and write their checkpoints."""
 
 import argparse
-import copy
 import importlib
 import pkgutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch.utils.data import DataLoader
 
 from honesteval import examples
+from honesteval.core.errors import unknown
+from honesteval.core.files import replacing
 from honesteval.engine.evaluator import Evaluator
+from honesteval.engine.selection import SELECTION_KEY, as_metadata
 from honesteval.examples.recipe import Recipe
+from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 
 
-def train(recipe: Recipe, path: Path) -> None:
+def train(recipe: Recipe, path: Path) -> dict[str, Any]:
+    """Write the best epoch's weights to `path` as safetensors. Returns how they were chosen."""
     torch.manual_seed(recipe.seed)
     net = recipe.build()
     loader, val = (
@@ -27,21 +33,24 @@ def train(recipe: Recipe, path: Path) -> None:
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, recipe.learning_rate, total_steps=recipe.epochs * len(loader)
     )
-    evaluator = Evaluator(recipe.task, step=recipe.step, intervals=False, checks=False)
-    key, best = recipe.select or recipe.task.headline, None
-    for _ in range(recipe.epochs):
-        for batch in loader:
-            optimiser.zero_grad()
-            recipe.loss(net, batch).backward()
-            optimiser.step()
-            schedule.step()
-        score = evaluator.run(net, val, split="val").metrics[key]
-        if score.value is not None:
-            merit = score.value if score.definition.higher_is_better else -score.value
-            if best is None or merit > best:
-                best, value, weights = merit, score.value, copy.deepcopy(net.state_dict())
-    safetensors.torch.save_file({k: v.contiguous() for k, v in weights.items()}, path)
-    print(f"{path}: {key} {value:.4f} on val")
+    with tempfile.TemporaryDirectory() as folder:
+        saver = CheckpointSaver(folder)
+        evaluator = Evaluator(recipe.task, step=recipe.step)
+        hooks = Hooks([EvaluatorHook(evaluator, val, select=recipe.select), saver])
+        for _ in range(recipe.epochs):
+            for batch in loader:
+                optimiser.zero_grad()
+                recipe.loss(net, batch).backward()
+                optimiser.step()
+                schedule.step()
+                hooks.after_step(net)
+            hooks.after_epoch(net)
+        hooks.after_train(net)
+        best = torch.load(saver.best_path, weights_only=True)
+    weights = {name: tensor.contiguous().clone() for name, tensor in best["state_dict"].items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(weights, as_metadata(best[SELECTION_KEY])))
+    return best[SELECTION_KEY]
 
 
 def all_recipes() -> dict[str, Recipe]:
@@ -54,11 +63,25 @@ def all_recipes() -> dict[str, Recipe]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m honesteval.train", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="all of them, unless named")
-    parser.add_argument("--out", type=Path, default=Path("outputs/checkpoints"), metavar="DIR")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all of them")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default="outputs/checkpoints",
+        metavar="DIR",
+        help="default: %(default)s",
+    )
     args = parser.parse_args(argv)
     recipes = all_recipes()
+    for name in args.names:
+        if name not in recipes:
+            raise unknown("recipe", name, recipes)
     args.out.mkdir(parents=True, exist_ok=True)
     for name in args.names or recipes:
-        train(recipes[name], args.out / f"{name}.safetensors")
+        path = args.out / f"{name}.safetensors"
+        best = train(recipes[name], path)
+        print(
+            f"{path}: epoch {best['epoch']} of {recipes[name].epochs}, "
+            f"{best['metric']} {best['value']:.4f} on {best['split']}"
+        )
     return 0

@@ -1,0 +1,125 @@
+"""What a training loop calls, and what the hooks tell each other within one such call."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import torch
+from annotated_types import Ge
+
+from honesteval.core.arrays import Fields
+from honesteval.core.errors import InputError
+from honesteval.core.options import conform
+from honesteval.core.result import Result, Score
+from honesteval.engine.evaluator import Evaluator
+from honesteval.engine.state import random_state_kept
+
+ROLES = ("pretrain", "train", "calibration", "ood", "shift")
+Count = Annotated[int, Ge(0)]
+Values = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Validation:
+    """One light evaluation, and the identity of the samples that it was made on."""
+
+    values: Values
+    selected: Score
+    samples: Fields
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Made anew for each call, so that no hook can read a value that older weights earned."""
+
+    after: Literal["step", "epoch", "train"]
+    epoch: int
+    step: int
+    evaluate: bool
+    validations: dict["Hook", Validation] = field(default_factory=dict)
+
+
+class Hook:
+    def join(self, earlier: Sequence["Hook"], later: Sequence["Hook"], evaluate: bool) -> None:
+        """Find the hooks that this one needs, and refuse an order in which it cannot work."""
+
+    def __call__(self, model: Any, moment: Moment) -> Result | None:
+        raise NotImplementedError
+
+
+class Hooks:
+    """Calls its hooks in order. With `evaluate=False`, those that evaluate do nothing.
+
+    `epoch` and `step` count what is finished; give them when training is resumed.
+    """
+
+    def __init__(
+        self, hooks: Iterable[Hook], evaluate: bool = True, *, epoch: int = 0, step: int = 0
+    ) -> None:
+        self._hooks = [hooks] if isinstance(hooks, Hook) else list(hooks)
+        self._evaluate = conform(evaluate, bool, "evaluate")
+        self.epoch: int = conform(epoch, Count, "epoch")
+        self.step: int = conform(step, Count, "step")
+        for place, hook in enumerate(self._hooks):
+            if not isinstance(hook, Hook):
+                raise InputError(
+                    f"{hook!r:.80} is not a hook.\n"
+                    "Give an EvaluatorHook, a CheckpointSaver or a FinalEvaluator."
+                )
+            hook.join(self._hooks[:place], self._hooks[place + 1 :], self._evaluate)
+
+    def after_step(self, model: Any) -> Values:
+        """Call after each optimiser step. Returns what was measured just now, if anything."""
+        self.step += 1
+        return self._validate(model, "step")
+
+    def after_epoch(self, model: Any) -> Values:
+        """Call after each epoch. Returns what was measured just now, if anything."""
+        self.epoch += 1
+        return self._validate(model, "epoch")
+
+    def after_train(self, model: Any) -> Result | None:
+        """Call once at the end. Returns the result of the last `FinalEvaluator`."""
+        moment = Moment("train", self.epoch, self.step, self._evaluate)
+        results = [hook(model, moment) for hook in self._hooks]
+        return next((result for result in reversed(results) if result is not None), None)
+
+    def _validate(self, model: Any, after: Literal["step", "epoch"]) -> Values:
+        moment = Moment(after, self.epoch, self.step, self._evaluate)
+        for hook in self._hooks:
+            hook(model, moment)
+        return {k: v for done in moment.validations.values() for k, v in done.values.items()}
+
+
+class EvaluatingHook(Hook):
+    """A hook with an evaluator and loaders. One given as a function is built when first needed."""
+
+    def __init__(self, evaluator: Evaluator, loader: Any) -> None:
+        if not isinstance(evaluator, Evaluator):
+            raise InputError(f"{evaluator!r:.80} is not an Evaluator.\nPass Evaluator(task).")
+        self.evaluator = evaluator
+        self._loader = loader
+        self._built: dict[int, Any] = {}
+
+    def _loaders(self, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {name: self._loaders(item) for name, item in given.items()}
+        if not callable(given) or isinstance(given, Iterable):
+            return given
+        if id(given) not in self._built or isinstance(self._built[id(given)], Iterator):
+            with random_state_kept():  # a random split must not move the training's generators
+                self._built[id(given)] = given()
+        return self._built[id(given)]
+
+    @property
+    def _takes_part(self) -> bool:
+        return self.evaluator._distributed or is_first_rank()
+
+
+def is_first_rank() -> bool:
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return not joined or torch.distributed.get_rank() == 0
+
+
+def last_of(kind: type[Any], hooks: Sequence[Hook]) -> Any:
+    return next((hook for hook in reversed(hooks) if isinstance(hook, kind)), None)

@@ -1,0 +1,51 @@
+"""The hooks, called by a Lightning trainer."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from honesteval.core.errors import import_extra
+from honesteval.core.result import Result
+from honesteval.training.hooks import Hook, Hooks, Values
+
+_Callback: Any = import_extra("lightning.pytorch", "lightning").Callback
+
+
+class LightningCallback(_Callback):
+    """Calls the hooks, and logs their values for Lightning's own callbacks to monitor.
+
+    `network(module)` picks what to evaluate and save, if not the whole LightningModule.
+    """
+
+    def __init__(
+        self, hooks: Hooks | Iterable[Hook], network: Callable[[Any], Any] = lambda module: module
+    ) -> None:
+        self.hooks = hooks if isinstance(hooks, Hooks) else Hooks(hooks)
+        self.result: Result | None = None
+        self._network = network
+        self._global_step = 0
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._global_step = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Any, module: Any, *args: Any, **kwargs: Any) -> None:
+        if trainer.global_step != self._global_step:  # it stands still while gradients accumulate
+            self._global_step = trainer.global_step
+            _log(module, self.hooks.after_step(self._network(module)), on_step=True)
+
+    def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        _log(module, self.hooks.after_epoch(self._network(module)), on_step=False)
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        self.result = self.hooks.after_train(self._network(module))
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.hooks.epoch, "step": self.hooks.step}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.hooks.epoch, self.hooks.step = state["epoch"], state["step"]
+
+
+def _log(module: Any, values: Values, on_step: bool) -> None:
+    # NaN, since Lightning would otherwise go on showing its callbacks the last defined value.
+    numbers = {key: float("nan" if value is None else value) for key, value in values.items()}
+    module.log_dict(numbers, on_step=on_step, on_epoch=not on_step, batch_size=1)

@@ -1,0 +1,200 @@
+"""`CheckpointSaver`: the best and the last weights, and a record of how the best were chosen."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from annotated_types import Ge
+
+from honesteval.core.errors import InputError, listed, warn
+from honesteval.core.files import PathLike, replacing
+from honesteval.core.hashing import fingerprint
+from honesteval.core.options import conform
+from honesteval.engine.calling import unwrapped
+from honesteval.engine.selection import SELECTION_KEY, hashes_to_keep, selection_of
+from honesteval.sources.checkpoints import read_checkpoint
+from honesteval.training.hooks import Hook, Moment, Validation, is_first_rank, last_of
+from honesteval.training.validation import EvaluatorHook
+
+_START_AFRESH = "Name a new folder, or delete that checkpoint to start afresh."
+
+
+class CheckpointSaver(Hook):
+    """Writes `model_best.pth`, `model_last.pth` and, every `save_freq` epochs, `epoch_N.pth`.
+
+    It selects by the `EvaluatorHook` before it. `extra()` gives more to save, such as the
+    optimiser's state.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        save_freq: int | None = None,
+        *,
+        extra: Callable[[], Mapping[str, Any]] | None = None,
+    ) -> None:
+        self._folder = Path(folder).expanduser().absolute()
+        self.best_path = self._folder / "model_best.pth"
+        self.last_path = self._folder / "model_last.pth"
+        self._save_freq = conform(save_freq, Annotated[int, Ge(1)] | None, "save_freq")
+        self._extra = conform(extra, Callable[[], Any] | None, "extra")
+        self._judge: EvaluatorHook | None = None
+        self._best: dict[str, Any] | None = None  # the record in model_best.pth
+        self._inherited = False  # that record is not yet known to compare with this training's
+        self._candidates = 0
+        if self._folder.exists() and not self._folder.is_dir():
+            raise InputError(f"{self._folder} is a file.\nName a folder for the checkpoints.")
+
+    def join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
+        self._judge = last_of(EvaluatorHook, earlier)
+        if self._judge is None and last_of(EvaluatorHook, later):
+            raise InputError(
+                "the CheckpointSaver stands before its EvaluatorHook, so it would have no value "
+                "to select by.\nPut the EvaluatorHook first."
+            )
+        if any(isinstance(h, CheckpointSaver) and h._folder == self._folder for h in earlier):
+            raise InputError(f"two savers write to {self._folder}.\nGive each a folder of its own.")
+        if self._judge is not None and evaluate and self.best_path.exists():
+            self._inherit(self._judge.select)
+
+    def _inherit(self, metric: str) -> None:
+        self._best, self._inherited = selection_of(self.best_path), True
+        if self._best is None:
+            read_checkpoint(self.best_path)  # says so if it is damaged
+            raise InputError(f"{self.best_path} does not say how it was chosen.\n{_START_AFRESH}")
+        if self._best["metric"] != metric:
+            raise InputError(
+                f"{self.best_path} was selected by {self._best['metric']}, and this training "
+                f"selects by {metric}.\n{_START_AFRESH}"
+            )
+        last = read_checkpoint(self.last_path) if self.last_path.exists() else {}
+        self._candidates = max(self._best["candidates"], last.get("candidates", 0))
+
+    def __call__(self, model: Any, moment: Moment) -> None:
+        validation = moment.validations.get(self._judge) if self._judge else None
+        if (validation is None and moment.after == "step") or not is_first_rank():
+            return
+        content = {
+            **(self._extra() if self._extra else {}),
+            "state_dict": weights_of(model),
+            "epoch": moment.epoch,
+            "step": moment.step,
+        }
+        if validation is not None and self._is_best(validation, content):
+            record = self._record(validation, moment)
+            self._save({**content, SELECTION_KEY: record}, self.best_path)
+            self._best = record
+        self._save({**content, "candidates": self._candidates}, self.last_path)
+        if moment.after == "epoch" and self._save_freq and moment.epoch % self._save_freq == 0:
+            self._save(content, self._folder / f"epoch_{moment.epoch}.pth")
+        if moment.after == "train" and self._best and self._best["candidates"] != self._candidates:
+            # Those that came after it and lost were candidates too.
+            self._best["candidates"] = self._candidates
+            best = torch.load(self.best_path, "cpu", weights_only=True)
+            self._save({**best, SELECTION_KEY: self._best}, self.best_path)
+
+    def _is_best(self, validation: Validation, content: Mapping[str, Any]) -> bool:
+        assert self._judge is not None
+        score, metric = validation.selected, self._judge.select
+        if score.definition.higher_is_better is None:
+            raise InputError(
+                f"{metric} is neither better higher nor lower.\nSelect by another metric, or give "
+                "a CustomMetric its higher_is_better."
+            )
+        if self._inherited:
+            self._refuse_incomparable(validation, content)
+            self._inherited = False
+        if score.value is None:
+            warn(f"{metric} is {score.reason}, so these weights cannot be selected.")
+            return False
+        self._candidates += 1
+        if self._best is None:
+            return True
+        gain = score.value - self._best["value"]
+        return gain > 0 if score.definition.higher_is_better else gain < 0
+
+    def _refuse_incomparable(self, validation: Validation, content: Mapping[str, Any]) -> None:
+        assert self._best is not None
+        now = _basis(validation)
+        changes = {
+            "under another definition of the metric": "definition",
+            "on other samples or labels": "labels_fingerprint",
+        }
+        causes = [cause for cause, key in changes.items() if self._best[key] != now[key]]
+        if _shapes(read_checkpoint(self.best_path)) != _shapes(content):
+            causes.append("for another network")
+        if causes:
+            raise InputError(
+                f"{self.best_path} was selected {' and '.join(causes)}, so it cannot compete "
+                f"with this training.\n{_START_AFRESH}"
+            )
+        # Only a warning: preprocessing on another machine may differ in the last bit.
+        if self._best["fingerprint"] != now["fingerprint"]:
+            warn(
+                f"{self.best_path} was selected on inputs that differ from today's, so its "
+                f"{self._best['metric']} may not compare. {_START_AFRESH}"
+            )
+        if content["epoch"] <= 1 and content["step"] <= self._best["step"]:
+            warn(
+                f"{self.best_path} is from an earlier training, and stays unless its "
+                f"{self._best['metric']} of {self._best['value']:.4g} is beaten. {_START_AFRESH}"
+            )
+
+    def _record(self, validation: Validation, moment: Moment) -> dict[str, Any]:
+        assert self._judge is not None
+        return {
+            "metric": self._judge.select,
+            "value": validation.selected.value,
+            "split": self._judge.split,
+            "candidates": self._candidates,
+            "epoch": moment.epoch,
+            "step": moment.step,
+            **_basis(validation),
+            "input_hashes": hashes_to_keep(validation.samples),
+        }
+
+    def _save(self, content: Mapping[str, Any], path: Path) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for leftover in self._folder.glob(f".{path.name}.*.part"):  # of a save that was killed
+            leftover.unlink(missing_ok=True)
+        with replacing(path) as scratch:
+            with scratch.open("wb") as file:
+                torch.save(content, file)
+            if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(scratch):
+                raise InputError(
+                    f"{path.name} would hold {listed(unsafe)}, which weights_only=True does not "
+                    "load.\nSave tensors, plain numbers, text, lists and dicts only."
+                )
+
+
+def _basis(validation: Validation) -> dict[str, Any]:
+    """What two values must share if they are to be compared."""
+    samples, definition = validation.samples, validation.selected.definition
+    return {
+        "definition": f"{definition.text} Ignored labels: {list(definition.ignored_labels)}.",
+        "higher_is_better": definition.higher_is_better,
+        "n_samples": len(samples["ids"]),
+        "fingerprint": fingerprint(samples),
+        "labels_fingerprint": fingerprint({k: samples[k] for k in samples if k != "input_hashes"}),
+    }
+
+
+def _shapes(content: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: getattr(value, "shape", None) for name, value in content["state_dict"].items()}
+
+
+def network_of(model: Any) -> torch.nn.Module:
+    """Without the wrappers of DDP, DataParallel and compile."""
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"a {type(model).__name__} has no weights.\nPass the torch.nn.Module.")
+    model = unwrapped(model)
+    model = getattr(model, "_orig_mod", model)
+    return model.module if isinstance(model, torch.nn.DataParallel) else model
+
+
+def weights_of(model: Any) -> dict[str, Any]:
+    """The state dict on the CPU. It may share memory with the model."""
+    state = network_of(model).state_dict()
+    state.update({k: v.cpu() for k, v in state.items() if isinstance(v, torch.Tensor)})
+    return state

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from honesteval.core.arrays import Fields, Floats, ratio
+from honesteval.core.arrays import Array, Fields, Floats, ratio
 from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.result import Check, Definition
@@ -19,6 +19,11 @@ from honesteval.metrics.distributions import Mixture
 
 LEVELS = np.linspace(0.05, 0.95, 15)
 MISS = 0.1  # the share of targets that the reported interval should miss
+
+
+def mean(values: Array) -> Floats:
+    """Over the elements, which are the last axis; NaN where there are none."""
+    return ratio(values.sum(axis=-1), values.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -76,12 +81,12 @@ def r_squared(draw: Draw) -> Floats:
     return 1 - ratio(squared_error, np.where(variance > 1e-12 * squared_offset, variance, 0))
 
 
-def no_better_than_mean(r2: float, rmse: float, spread: float) -> list[Check]:
-    """`spread` is the RMSE of always answering the mean target."""
+def no_better_than_mean(r2: float, squared: float, variance: float, elements: str) -> list[Check]:
+    """`variance` is the squared error of always answering the mean target."""
     message = (
-        f"R2 is {r2:.4f}: the RMSE is {rmse:.4g}, and always answering the mean target would give "
-        f"{spread:.4g}. Check the checkpoint and the preprocessing, and that predictions and "
-        "targets are in the same units."
+        f"over all {elements} R2 is {r2:.4f}: the RMSE is {squared**0.5:.4g}, and always answering "
+        f"the mean target would give {variance**0.5:.4g}. Check the checkpoint and the "
+        "preprocessing, and that predictions and targets are in the same unit."
     )
     return [Check("no-better-than-baseline", message)] if r2 < 1e-9 else []
 
@@ -90,9 +95,9 @@ def measure_fit(mixture: Mixture, targets: Floats) -> Fields:
     """For targets (units, elements): each unit's NLL, and its coverage at each level."""
     needed = np.abs(2 * mixture.cdf(targets) - 1)  # the narrowest central interval that holds it
     return {
-        "nll": -mixture.log_density(targets).mean(axis=1),
-        "covered": np.stack([(needed <= level).mean(axis=1) for level in LEVELS], axis=1),
-        "covered90": (needed <= 1 - MISS).mean(axis=1),
+        "nll": -mean(mixture.log_density(targets)),
+        "covered": np.stack([mean(needed <= level) for level in LEVELS], axis=1),
+        "covered90": mean(needed <= 1 - MISS),
     }
 
 

@@ -15,15 +15,14 @@ from honesteval.core.batches import Batch, required_target
 from honesteval.core.errors import InputError, sample_name
 from honesteval.core.exhibits import Figure, Plot, Series, Table
 from honesteval.core.hashing import sample_uniforms
-from honesteval.core.metric import Metric, Panel, share_of
-from honesteval.core.result import Check, Scores
+from honesteval.core.metric import Metric, share_of
+from honesteval.core.result import Check
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Analysis, Given
 from honesteval.core.weights import Rows
 from honesteval.metrics import regression
-from honesteval.tasks.shared import sets
-from honesteval.tasks.shared.forecasts import Forecast, numbers, refuse_values
-from honesteval.tasks.shared.regressor import DISAGREEMENT, Regressor
+from honesteval.tasks.shared.forecasts import Forecast, numbers, refuse_values, squeezed
+from honesteval.tasks.shared.regressor import Regressor
 
 _OVER = regression.Averaging("micro", "")
 _WIDTH = _OVER.metric(
@@ -122,36 +121,22 @@ class Regression(Regressor):
                 coverage = share_of(_covered, coverage.key, coverage.definition)
             qce = replace(qce, noise_floor=regression.qce_noise_floor)
             metrics += [nll, qce, coverage, _WIDTH.under("reg/"), _INTERVAL_SCORE]
-        return metrics + [DISAGREEMENT] * self.ensemble
+        return metrics
+
+    def _measured(self, saved: Predictions, name: str) -> Rows:
+        detecting = bool(saved.named("ood"))
+        return Rows(saved.table(name, lambda fields: self._measure(fields, detecting)))
 
     def analyse(self, saved: Predictions, extras: Sequence[str], seed: int) -> Analysis:
-        self.prepare(list(saved.sets), extras)
-        detecting = bool(saved.named("ood"))
-        measured = {
-            name: Rows(saved.table(name, lambda fields: self._measure(fields, detecting)))
-            for name in [TEST, *saved.named("ood"), *saved.named("shift")]
-        }
-        rows, metrics = measured[TEST], self._metrics(measured[TEST])
-        outside = self._detection(saved, measured)
-        spreads = [_WIDTH] * ("width" in rows) + [DISAGREEMENT] * self.ensemble
-
-        def figures(scores: Scores) -> list[Figure]:
-            return [
-                *_error_figures(rows),
-                *self._shared_figures(measured, scores, _OVER),
-                *outside.figures(self.ood_criterion),
-            ]
-
-        return Analysis(
-            panels=[
-                Panel(rows, metrics, TEST),
-                *outside.panels(self.ood_criterion, extras, spreads),
-                *sets.shift_panels(saved, measured.__getitem__, metrics),
-            ],
-            exact=sets.severities(saved),
+        measured = self._each_set(saved, extras)
+        rows = measured[TEST]
+        spreads = [_WIDTH] if "width" in rows else []
+        shared = self._analysis(saved, extras, measured, self._metrics(rows), _OVER, spreads)
+        return replace(
+            shared,
             checks=lambda: _checks(rows),
             tables=lambda: {"per_output": _per_output(rows)} if rows["errors"][0].size > 1 else {},
-            figures=figures,
+            figures=lambda scores: [*_error_figures(rows), *shared.figures(scores)],
             mistakes=lambda: _mistakes(rows),
         )
 
@@ -162,7 +147,7 @@ def _aligned(shape: tuple[int, ...], n: int, kept: int = 1) -> tuple[int, ...] |
         shape = (1, *shape)  # the model squeezed a batch of one
     if len(shape) < kept or shape[0] != n or 0 in shape:
         return None
-    return (*shape[:kept], *(size for size in shape[kept:] if size != 1))
+    return (*shape[:kept], *squeezed(shape[kept:]))
 
 
 def _refuse_ragged(values: Array, ids: Array) -> None:
@@ -182,8 +167,8 @@ def _checks(rows: Rows) -> list[Check]:
     r2 = regression.r_squared(rows.whole)[0]
     if np.isnan(r2).all():
         return []
-    rmse, spread = np.sqrt([rows["squared"].mean(), rows["targets"].var(axis=0).mean()])
-    return regression.no_better_than_mean(float(np.nanmean(r2)), rmse, spread)
+    squared, variance = rows["squared"].mean(), rows["targets"].var(axis=0).mean()
+    return regression.no_better_than_mean(float(np.nanmean(r2)), squared, variance, "outputs")
 
 
 def _per_output(rows: Rows) -> Table:

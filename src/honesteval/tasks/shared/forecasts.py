@@ -3,8 +3,9 @@
 Each array is (N, [members], ..., [components]); there are components where there are `weights`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,7 @@ class Forecast:
     @classmethod
     def of(cls, output: Any, family: str | None, ensemble: bool) -> "Forecast":
         """From a model's output or saved fields. A `Distribution` tells its own family."""
-        if hasattr(output, "log_prob"):
-            found, output = _unpacked(output)
-        else:
-            found = family
+        found, output = _unpacked(output) if hasattr(output, "log_prob") else (family, output)
         if family not in (None, found):
             raise InputError(
                 f"the model returned a {found} distribution, and dist_family is {family!r}.\n"
@@ -72,12 +70,22 @@ class Forecast:
         shape = next(iter(self.arrays.values())).shape
         return shape[:-1] if self.mixed else shape
 
-    def map(self, function: Any) -> "Forecast":
+    def map(self, function: Callable[[Array], Array]) -> "Forecast":
         arrays = {name: function(array) for name, array in self.arrays.items()}
         return Forecast(self.family, arrays, self.ensemble)
 
     def reshaped(self, *shape: int) -> "Forecast":
         return self.map(lambda array: array.reshape(*shape, *array.shape[-1:] * self.mixed))
+
+    def at(self, elements: Array) -> "Forecast":
+        """Some elements, by index or by mask, of arrays that have one axis of them."""
+        return self.map(lambda array: array[(*[slice(None)] * (1 + self.ensemble), elements)])
+
+    def usable(self, estimate: Estimate) -> "Forecast":
+        """The elements in which no sample or member breaks a rule."""
+        bad = np.logical_or.reduce([fault[2] for fault in self._faults(estimate)])
+        others = tuple(axis for axis in range(bad.ndim) if axis != 1 + self.ensemble)
+        return self.at(~bad.any(axis=others)) if bad.any() else self
 
     def members(self) -> Mixture:
         """Each member's distribution, over (members, N, elements)."""
@@ -85,15 +93,16 @@ class Forecast:
 
     def mixture(self) -> Mixture:
         """The members together, over (N, elements)."""
-        arrays = self.map(self._components_first).map(lambda a: a.reshape(-1, *a.shape[2:])).arrays
-        return Mixture.of(self.family, arrays)
+        apart = self.map(self._components_first)
+        together = apart.map(lambda array: array.reshape(prod(array.shape[:2]), *array.shape[2:]))
+        return Mixture.of(self.family, together.arrays)
 
     def _components_first(self, array: Array) -> Array:
         members = array.shape[1] if self.ensemble else 1
         grid = array.reshape(len(array), members, -1, array.shape[-1] if self.mixed else 1)
         return np.ascontiguousarray(grid.transpose(3, 1, 0, 2), dtype=np.float64)
 
-    def faults(self, estimate: Estimate) -> Iterator[tuple[str, Array, Array, str]]:
+    def _faults(self, estimate: Estimate) -> Iterator[tuple[str, Array, Array, str]]:
         """For each rule: the name of an array, its values, which break the rule, and the remedy."""
         for name, values in self.arrays.items():
             advice = ".\nCheck that input and the weights; in half precision, try precision=fp32."
@@ -113,7 +122,7 @@ class Forecast:
 
     def refuse_bad(self, ids: Array, estimate: Estimate, where: str = "") -> None:
         refuse_missing_estimate(self.family, estimate, self.ensemble)
-        for name, values, bad, rest in self.faults(estimate):
+        for name, values, bad, rest in self._faults(estimate):
             what = {"predictions": "the prediction", "weights": "a weight"}.get(name, name)
             refuse_values(what, values, bad, ids, where + rest)
 
@@ -136,6 +145,10 @@ def refuse_missing_estimate(family: str | None, estimate: Estimate, ensemble: bo
             "an ensemble of plain values has no mode.\n"
             'Set dist_estimate="mean" or "median", or give distributions and their dist_family.'
         )
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
 
 
 def numbers(values: Any, what: str) -> Array:
@@ -171,8 +184,7 @@ def _named(output: Any, family: str | None) -> Fields:
     shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
     # A constant, such as a fixed df, stands for all; nothing else is broadcast.
     shape = max(shapes.values(), key=len, default=())
-    aligned = {(s[0], *(size for size in s[1:] if size != 1)) for s in shapes.values()}
-    if len(aligned) > 1:
+    if len({(own[0], *squeezed(own[1:])) for own in shapes.values()}) > 1:
         raise InputError(
             f"the parameters differ in shape ({listed(f'{k} {s}' for k, s in shapes.items())}).\n"
             "Give each a value for every target."

@@ -1,5 +1,6 @@
 """The options that both regression tasks have, and how they tell that an input is unfamiliar."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -9,17 +10,17 @@ import numpy as np
 from honesteval.core.arrays import Array, Fields, refuse
 from honesteval.core.errors import InputError
 from honesteval.core.exhibits import Figure
-from honesteval.core.metric import NON_NEGATIVE, mean_of
+from honesteval.core.metric import NON_NEGATIVE, Metric, Panel, mean_of
 from honesteval.core.result import Definition, Scores
 from honesteval.core.store import TEST, Predictions
-from honesteval.core.task import Given, Task
+from honesteval.core.task import Analysis, Given, Task
 from honesteval.core.weights import Rows
 from honesteval.metrics.distributions import Estimate, Family
-from honesteval.metrics.regression import Averaging, calibration_figure, central_interval
+from honesteval.metrics.regression import Averaging, calibration_figure, central_interval, mean
 from honesteval.tasks.shared import sets
 from honesteval.tasks.shared.forecasts import Forecast, refuse_missing_estimate
 
-DISAGREEMENT = mean_of(
+_DISAGREEMENT = mean_of(
     "disagreement",
     "ens_Variance",
     Definition("Variance of the members' estimates, averaged in each sample.", "target squared"),
@@ -65,7 +66,7 @@ class Regressor(Task):
         return "prediction" if plain else f"predictive {self.dist_estimate}"
 
     def _disagreement(self, forecast: Forecast) -> Array:
-        return forecast.members().estimate(self.dist_estimate).var(axis=0).mean(axis=1)
+        return mean(forecast.members().estimate(self.dist_estimate).var(axis=0))
 
     def _ood_score(self, forecast: Forecast) -> Fields:
         """Each sample's mean over its elements; nothing where the forecast has no such thing."""
@@ -73,28 +74,51 @@ class Regressor(Task):
             return {"ood_score": self._disagreement(forecast)}
         if self.ood_criterion == "width" and forecast.family:
             low, high = central_interval(forecast.mixture())
-            return {"ood_score": (high - low).mean(axis=1)}
+            return {"ood_score": mean(high - low)}
         if self.ood_criterion == "variance" and (forecast.family or self.ensemble):
-            return {"ood_score": forecast.mixture().variance().mean(axis=1)}
+            return {"ood_score": mean(forecast.mixture().variance())}
         return {}
 
-    def _detection(self, saved: Predictions, measured: Mapping[str, Rows]) -> sets.Detection:
+    @abstractmethod
+    def _measured(self, saved: Predictions, name: str) -> Rows:
+        """The rows of one set."""
+
+    def _each_set(self, saved: Predictions, extras: Sequence[str]) -> dict[str, Rows]:
+        self.prepare(list(saved.sets), extras)
+        names = [TEST, *saved.named("ood"), *saved.named("shift")]
+        return {name: self._measured(saved, name) for name in names}
+
+    def _analysis(
+        self,
+        saved: Predictions,
+        extras: Sequence[str],
+        measured: Mapping[str, Rows],
+        metrics: Sequence[Metric],
+        over: Averaging,
+        spreads: Sequence[Metric] = (),
+    ) -> Analysis:
+        """The metrics on the test set and under shift; `spreads` on each OOD set alone."""
         for name in [TEST, *saved.named("ood")] if saved.named("ood") else ():
             self._refuse_unranked(measured[name], name)
-        return sets.Detection(saved, measured[TEST], measured.__getitem__)
+        outside = sets.Detection(saved, measured[TEST], measured.__getitem__)
+        if self.ensemble:
+            metrics, spreads = [*metrics, _DISAGREEMENT], [*spreads, _DISAGREEMENT]
 
-    def _shared_figures(
-        self, measured: Mapping[str, Rows], scores: Scores, over: Averaging
-    ) -> list[Figure]:
-        curves = {
-            name: over.mean(rows.whole, "covered")[0]
-            for name, rows in measured.items()
-            if "covered" in rows
-        }
-        return [
-            *([calibration_figure(curves)] if curves else []),
-            *sets.severity_figures(scores, [self.headline, "reg/NLL", "cal/QCE"]),
+        def figures(scores: Scores) -> list[Figure]:
+            scored = {name: rows for name, rows in measured.items() if "covered" in rows}
+            curves = {name: over.mean(rows.whole, "covered")[0] for name, rows in scored.items()}
+            return [
+                *([calibration_figure(curves)] if curves else []),
+                *sets.severity_figures(scores, [self.headline, "reg/NLL", "cal/QCE"]),
+                *outside.figures(self.ood_criterion),
+            ]
+
+        panels = [
+            Panel(measured[TEST], metrics, TEST),
+            *outside.panels(self.ood_criterion, extras, spreads),
+            *sets.shift_panels(saved, measured.__getitem__, metrics),
         ]
+        return Analysis(panels, sets.severities(saved), figures=figures)
 
     def _refuse_unranked(self, rows: Rows, name: str) -> None:
         if "ood_score" not in rows:

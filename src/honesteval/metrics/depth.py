@@ -1,0 +1,109 @@
+"""The errors of depth estimation. An image's row holds means over its valid pixels."""
+
+from typing import Literal
+
+import numpy as np
+
+from honesteval.core.arrays import Fields, Floats, ratio
+from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
+from honesteval.core.weights import Draw, Rows
+from honesteval.metrics.regression import Averaging, mean
+
+Pooling = Literal["image", "pixel"]
+_TERMS = "q is the {estimate}, t the target and d = ln q - ln t."
+_POOLINGS = {
+    "image": "Worked out for each image, then averaged over the images with a valid pixel.",
+    "pixel": "Pooled over all valid pixels.",
+}
+# A key, its column, whether the root of the mean is taken, its unit and its words.
+_ERRORS = (
+    ("AbsRel", "abs_rel", False, "ratio", "Mean abs(q - t) / t."),
+    ("SqRel", "sq_rel", False, "target", "Mean (q - t)² / t."),
+    ("MAE", "absolute", False, "target", "Mean abs(q - t)."),
+    ("RMSE", "squared", True, "target", "Root of the mean (q - t)²."),
+    ("RMSELog", "log_squared", True, "log ratio", "Root of the mean d²."),
+    ("log10", "log10", False, "log10 ratio", "Mean abs(log10 q - log10 t)."),
+    ("iMAE", "inverse_absolute", False, "1/km", "Mean abs(1000/q - 1000/t)."),
+    ("iRMSE", "inverse_squared", True, "1/km", "Root of the mean (1000/q - 1000/t)²."),
+)
+
+
+def measure(q: Floats, t: Floats) -> Fields:
+    """For the positive estimates and targets of one image."""
+    error, quotient = np.abs(q - t), q / t
+    d, relative, inverse = np.log(quotient), error / t, 1000 * error / (q * t)
+    factor = np.maximum(quotient, t / q)
+    log_mean, target_mean = mean(d), mean(t)
+    return {
+        "abs_rel": mean(relative),
+        "sq_rel": mean(relative * error),
+        "absolute": mean(error),
+        "squared": mean(error**2),
+        "log_squared": mean(d**2),
+        "log_mean": log_mean,
+        "log_variance": mean((d - log_mean) ** 2),
+        "log10": mean(np.abs(d)) / np.log(10),
+        "inverse_absolute": mean(inverse),
+        "inverse_squared": mean(inverse**2),
+        **{f"d{k}": mean(factor < 1.25**k) for k in (1, 2, 3)},
+        "target_mean": target_mean,
+        "target_variance": mean((t - target_mean) ** 2),
+    }
+
+
+def _by_pixel(draw: Draw, values: Floats) -> Floats:
+    pixels = draw.rows["pixels"]
+    return ratio((draw.weights @ (values.T * pixels).T).T, draw.total("pixels")).T
+
+
+def pooled_mean(draw: Draw, column: str) -> Floats:
+    return _by_pixel(draw, draw.rows[column])
+
+
+def pooled_variance(draw: Draw, name: str) -> Floats:
+    """Over all pixels: that within the images and that between them, from centred sums."""
+    offsets = draw.rows[f"{name}_mean"] - np.median(draw.rows[f"{name}_mean"])
+    between = _by_pixel(draw, offsets**2) - _by_pixel(draw, offsets) ** 2
+    return pooled_mean(draw, f"{name}_variance") + np.maximum(between, 0)
+
+
+def averaging(pooling: Pooling, note: str) -> Averaging:
+    mean = Draw.mean if pooling == "image" else pooled_mean
+    return Averaging(pooling, f"{_POOLINGS[pooling]} {note}".strip(), mean)
+
+
+def _roots(rows: Rows, column: str) -> Floats:
+    return np.sqrt(rows[column])
+
+
+def depth_metrics(over: Averaging, estimate: str) -> list[Metric]:
+    terms = _TERMS.format(estimate=estimate)
+
+    def mean_root(draw: Draw, column: str) -> Floats:
+        return ratio(draw.weights @ draw.rows.once(_roots, column), draw.size)
+
+    def error(key: str, column: str, root: bool, unit: str, text: str) -> Metric:
+        def reduce(draw: Draw) -> Floats:
+            if root and over.name == "image":
+                return mean_root(draw, column)
+            return np.sqrt(over.mean(draw, column)) if root else over.mean(draw, column)
+
+        return Metric(f"reg/{key}", over.define(f"{text} {terms}", unit), reduce, NON_NEGATIVE)
+
+    def silog(draw: Draw) -> Floats:
+        if over.name == "image":
+            return 100 * mean_root(draw, "log_variance")
+        return 100 * np.sqrt(pooled_variance(draw, "log"))
+
+    def within(k: int) -> Metric:
+        text = f"Share of pixels with max(q/t, t/q) < 1.25^{k}. {terms}"
+        return over.metric(
+            f"d{k}", f"reg/d{k}", over.define(text, "fraction", True), bounds=FRACTION
+        )
+
+    spread = over.define(f"100 times the standard deviation of d. {terms}", "100 log ratio")
+    return [
+        *(error(*row) for row in _ERRORS),
+        Metric("reg/SILog", spread, silog, NON_NEGATIVE),
+        *map(within, (1, 2, 3)),
+    ]

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from honesteval.core.arrays import Array, Floats
-from honesteval.core.errors import InputError, unknown
+from honesteval.core.errors import InputError
 from honesteval.core.files import PathLike
 from honesteval.sources import cells, delimited, layout, table_formats, unpacking
-from honesteval.sources.class_names import folded
+from honesteval.sources.named import Named
 
 MAX_BYTES = 2 * unpacking.GIB
 
@@ -50,6 +49,14 @@ def read_table(path: PathLike, sheet: str | None = None, decimal: str | None = N
     return _laid_out(file, grid, form, decimal)
 
 
+def read_lines(path: PathLike) -> list[str]:
+    """The lines of a text file that are not blank."""
+    file = unpacking.existing(path)
+    with unpacking.unpacked(file, MAX_BYTES) as plain:
+        text = delimited.decode(plain.read_bytes(), file)[0]
+    return [line for line in text.split("\n") if line.strip()]
+
+
 def _laid_out(
     path: Path, grid: delimited.Grid, form: dict[str, Any], decimal: str | None
 ) -> "Table":
@@ -57,10 +64,10 @@ def _laid_out(
     return Table(path, columns, rows, {**form, "header_row": header}, decimal)
 
 
-class Table:
-    """Columns by name, in any letter case. None is converted or checked until it is asked for.
+class Table(Named):
+    """No column is converted or checked until it is asked for.
 
-    A column without a name is called `column1`, `column2` by its place, and is in `unnamed`.
+    One without a name is called `column1`, `column2` by its place, and is listed in `unnamed`.
     """
 
     def __init__(
@@ -73,35 +80,14 @@ class Table:
     ) -> None:
         if not len(rows) or not columns:
             raise InputError(f"{path} has no rows.\nSave the table again.")
-        self.path, self.rows, self.form, self._decimal = path, rows, form, decimal
         given = [re.sub(r"^Unnamed: \d+$", "", name.strip()) for name, _ in columns]
-        self.names = [name or f"column{place}" for place, name in enumerate(given, 1)]
+        super().__init__(path, [name or f"column{at}" for at, name in enumerate(given, 1)], form)
+        self.rows, self._decimal = rows, decimal
         self.unnamed = [name for name, own in zip(self.names, given, strict=True) if not own]
         self._columns = {name: data for name, (_, data) in zip(self.names, columns, strict=True)}
-        self._counts = Counter(self.names)
-        self._spellings: dict[str, list[str]] = {}
-        for name in self.names:
-            self._spellings.setdefault(header_key(name), []).append(name)
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __contains__(self, name: str) -> bool:
-        return header_key(name) in self._spellings
-
-    def find(self, *names: str) -> list[str]:
-        """The columns that have any of these names, as the file spells them."""
-        keys = dict.fromkeys(map(header_key, names))
-        return [found for key in keys for found in self._spellings.get(key, ())]
-
-    def name(self, name: str) -> str:
-        """The file's spelling of the one column with this name."""
-        found = [name] if self._counts[name] == 1 else self.find(name)
-        if not found:
-            raise unknown(f"column of {self.path}", name, self.names)
-        if len(found) > 1:
-            raise InputError(f"{self.path} has {len(found)} columns called {name!r}.\nRename one.")
-        return found[0]
 
     def where(self, index: int) -> str:
         return f"row {self.rows[index]:,} of {self.path}"
@@ -123,7 +109,7 @@ class Table:
 
     def numbers(self, name: str, missing: bool = False) -> Floats:
         """(N,), or (N, K) for a list in each cell. With `missing`, an empty cell or NA is NaN."""
-        values = self._parsed(name)
+        values = self.parsed(name)
         bad = np.isnan(values)
         if missing and bad.any() and values.ndim == 1:
             bad &= ~self._missing(name)
@@ -141,7 +127,7 @@ class Table:
             return False
         numeric = ~np.isnan(cells.parse(top)) | ~np.isnan(cells.parse(top, ","))
         listed = np.asarray(pc.match_substring_regex(top, _LISTED))
-        return 2 * (numeric | listed).sum() > (~_among(top, cells.MISSING)).sum()
+        return bool(2 * (numeric | listed).sum() > (~_among(top, cells.MISSING)).sum())
 
     def labels(self, name: str, known: Sequence[str] = ()) -> Array:
         """int64 where all are whole numbers, `1.0` too; else text, in which `NA` is a class.
@@ -160,6 +146,7 @@ class Table:
                 self.refuse(absent[codes], name, fault)
             if ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
                 return values.astype(np.int64)[codes]
+            distinct = pc.replace_substring_regex(distinct, r"^(-?\d+)[.,]0+$", r"\1")
         return self._as_array(name, distinct)[codes]
 
     def keys(self, name: str, missing: str | None = None) -> Array:
@@ -174,7 +161,7 @@ class Table:
 
     def values(self, name: str) -> Array:
         """As the type that fits all of it: int64, float64 with NaN for empty cells, or text."""
-        values = self._parsed(name)
+        values = self.parsed(name)
         absent = np.isnan(values)
         if values.ndim == 1 and absent.any() and not self._missing(name)[absent].all():
             return self._as_array(name, self._text(name, missing=True))
@@ -214,7 +201,8 @@ class Table:
     def _any_digits(text: Any) -> bool:
         return pc.any(pc.match_substring_regex(text, r"^[-+−]?[.,]?\d")).as_py()
 
-    def _parsed(self, name: str) -> Floats:
+    def parsed(self, name: str) -> Floats:
+        """As `numbers`, with NaN and no error where a cell holds none."""
         column = self._columns[self.name(name)]
         if _is_number(column.type):
             return np.array(column.cast(pa.float64(), safe=False))
@@ -261,11 +249,6 @@ class Table:
 
 
 _LISTED = r"^\[\s*[-+.\d]"
-
-
-def header_key(name: str) -> str:
-    """`True Label`, `true_label` and `trueLabel` are one name."""
-    return re.sub(r"(?<=[^\W\d])[ .-]+(?=[^\W\d])|^\.", "", folded(name))
 
 
 def _among(text: Any, words: Sequence[str]) -> Array:

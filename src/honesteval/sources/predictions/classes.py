@@ -1,0 +1,244 @@
+"""A classifier's file: what its classes are, and which score belongs to which."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError, listed, unknown, warn
+from honesteval.core.labels import MAX_CLASSES
+from honesteval.sources.class_names import candidates, folded, whole_number
+from honesteval.sources.predictions import reading as usual
+from honesteval.sources.predictions.labels import Labels, occurring
+from honesteval.sources.predictions.reading import Reading, Source
+from honesteval.sources.predictions.score_columns import Scores, class_in, class_spellings
+
+# A negative class and a positive one, whose names say which is which.
+_PAIRS = (
+    *(("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")),
+    *(("neg", "pos"), ("negative", "positive")),
+)
+
+
+def read(reading: Reading, scores: Scores | None, predicted: list[str]) -> None:
+    request, source = reading.request, reading.source
+    request.classes = request.classes or reading.options.get("class_names") or _stored(reading)
+    known = [*(request.classes or ()), *map(class_in, scores.columns if scores else ())]
+    targets = Labels.of(reading, reading.truth, reading.roles["target"], known)
+    if scores is None and predicted and _holds_fractions(source, predicted[0]) and not request.pred:
+        scores, predicted = Scores(predicted, None, source.numbers(predicted[0])), []
+    if scores is not None and set(predicted) & set(scores.columns):
+        predicted = []
+    guesses = Labels.of(reading, source, predicted, known) if predicted else None
+    confidence = request.confidence and reading.chosen(request.confidence)[0]
+    if scores is not None and confidence:
+        raise InputError("--confidence goes with predicted labels, not scores.\nLeave it out.")
+    if scores is not None and guesses and _is_confidence(reading, scores, targets, guesses):
+        scores, confidence = None, scores.columns[0]
+    if scores is not None:
+        names = _read_scores(reading, scores, targets, guesses)
+    elif guesses is not None:
+        names = _read_guesses(reading, targets, guesses, confidence)
+    else:
+        raise reading.unclear(
+            "no predictions were found", "Name them with --probs A,B, --logits A,B or --pred"
+        )
+    remedy = "Correct it, or give all classes in order with --classes A,B."
+    if targets.numeric:
+        remedy += " A label that marks samples to leave out is ignore_index=N."
+    reading.arguments["targets"] = targets.indices(names, remedy)[reading.order]
+    _settle(reading, names, targets)
+
+
+def _stored(reading: Reading) -> list[str] | None:
+    """An array file may bring its class names."""
+    if reading.source.noun == "array" and (
+        name := reading.usual(["classes", "class names"], "--classes")
+    ):
+        reading.use("classes", [name])
+        return [str(label) for label in reading.source.labels(name).tolist()]
+    return None
+
+
+def _holds_fractions(source: Source, name: str) -> bool:
+    return source.is_numeric(name) and np.mean(source.parsed(name) % 1 > 0) > 0.1
+
+
+def _settle(reading: Reading, names: list[str], targets: Labels) -> None:
+    options, ignored = reading.options, targets.ignored
+    if ignored in range(len(names)) and whole_number(names[ignored]) not in (None, ignored):
+        raise InputError(
+            f"ignore_index={ignored} is also the index of class {names[ignored]!r}.\n"
+            "Mark such samples with -1."
+        )
+    options.setdefault("n_classes", len(names))
+    options["class_names"] = names
+    line = f"{len(names):,} classes: {listed(names, 10)}"
+    positive = _positive(reading, names)
+    if len(names) == 2:
+        options["positive"] = 1 if positive is None else positive
+        line += f"; {names[options['positive']]} is positive (--positive)"
+    elif positive is not None:
+        raise InputError(f"--positive needs two classes, and there are {line}.\nLeave it out.")
+    reading.notes.append(line)
+    if (
+        targets.numeric
+        and (first := targets.places(names))
+        and any(
+            whole_number(names[at]) != int(name)
+            for at, name in zip(first, targets.classes, strict=True)
+        )
+    ):
+        reading.notes.append(
+            "the labels are whole numbers, so they index the classes from left to right: "
+            + listed(f"{index} is {name}" for index, name in enumerate(names))
+        )
+
+
+def _positive(reading: Reading, names: Sequence[str]) -> int | None:
+    given = reading.request.positive
+    if given is None:
+        spelt = tuple(map(folded, names))
+        return 1 if spelt in _PAIRS else 0 if spelt[::-1] in _PAIRS else None
+    if len(match := candidates([given], names)[0]) == 1:
+        return match[0]
+    if given in ("0", "1") and all(whole_number(name) is None for name in names):
+        return int(given)
+    raise unknown("positive class", given, names)
+
+
+def _read_guesses(
+    reading: Reading, targets: Labels, guesses: Labels, confidence: str | None
+) -> list[str]:
+    reading.use("pred", [guesses.column])
+    if guesses.source.is_numeric(guesses.column) and not guesses.numeric and targets.numeric:
+        guesses.refuse(
+            [whole_number(name) is None and name[-1].isdigit() for name in guesses.found],
+            "which is no label.\nName a score with --probs or --logits, or give --task regression.",
+        )
+    names = occurring(reading, targets, guesses)
+    if len(names) < 2:
+        raise InputError(f"only the class {listed(names)} occurs.\nName all with --classes A,B.")
+    if not reading.request.classes and "n_classes" not in reading.options:
+        reading.notes.append("the classes are those that occur; --classes or n_classes=N adds more")
+    guesses.ignored = None
+    reading.arguments["predictions"] = guesses.indices(names, "Correct it, or add it to --classes.")
+    if confidence := confidence or reading.usual(usual.CONFIDENCES, "--confidence"):
+        reading.use("confidence", [confidence])
+        values = reading.arguments["confidence"] = reading.source.numbers(confidence)
+        fault = "which is no probability.\nGive confidences from 0 to 1."
+        reading.source.refuse((values < 0) | (values > 1.001), confidence, fault)
+    return names
+
+
+def _is_confidence(reading: Reading, scores: Scores, targets: Labels, guesses: Labels) -> bool:
+    """Beside a predicted label, tools write `score` for its confidence or for the positive class."""
+    column, values = scores.columns[0], scores.values
+    flagged = reading.request.probs or reading.request.logits
+    if flagged or values.ndim > 1 or class_in(column) != column or scores.kind != "probs":
+        return False
+    names = occurring(reading, targets, guesses)
+    if len(names) > 2:
+        return True
+    chosen, positive = guesses.indices(names, "Correct it."), _positive(reading, names)
+    ordered = [
+        values[chosen == at].min(initial=1) >= values[chosen != at].max(initial=0) for at in (0, 1)
+    ]
+    if values.min() >= 0.5 and not any(ordered):
+        return True
+    if values.min() < 0.5 and (any(ordered) if positive is None else ordered[positive]):
+        return False
+    raise reading.unclear(
+        f"{column!r} could be the positive class's probability or the confidence in "
+        f"{guesses.column!r}",
+        f"Give --probs {column} or --confidence {column}",
+    )
+
+
+def _read_scores(
+    reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
+) -> list[str]:
+    single = scores.values.ndim == 1
+    if scores.kind is None and not (
+        single and 0 <= scores.values.min() <= scores.values.max() <= 1
+    ):
+        shown = ",".join(scores.columns) if len(scores.columns) < 6 else "'PATTERN*'"
+        raise reading.unclear(
+            f"{listed(map(repr, scores.columns))} are not probabilities",
+            f"If they are logits, give --logits {shown}; for quantities, --task regression",
+        )
+    kind = scores.kind or "probs"
+    reading.use(kind, scores.columns)
+    names, values = (_one_score if single else _score_each)(reading, scores, targets, guesses)
+    reading.arguments[kind] = values
+    if guesses is not None and values.ndim < 3 and len(guesses.codes) == len(values):
+        middle = 0.5 if kind == "probs" else 0.0
+        both = np.stack([np.full(len(values), middle), values], 1) if values.ndim == 1 else values
+        guesses.ignored = None
+        chosen = np.array(guesses.places(names))[guesses.codes]
+        other = (chosen < 0) | (both[np.arange(len(both)), chosen] < both.max(axis=1))
+        if other.any() and "threshold" not in reading.options:
+            warn(
+                f"{guesses.column!r} is not the class with the highest score in {other.sum():,} "
+                f"rows, first at {reading.source.where(int(other.argmax()))}. The scores were "
+                f"used; to score that column, give --pred {guesses.column} alone."
+            )
+    return names
+
+
+def _one_score(
+    reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
+) -> tuple[list[str], Array]:
+    column, values = scores.columns[0], scores.values
+    names = occurring(reading, targets, guesses)
+    if len(names) != 2:
+        raise reading.unclear(
+            f"{column!r} is one score, which needs two classes, and the labels have {len(names):,} "
+            f"({listed(names)})",
+            "Give a column a class with --probs A,B,C, or --pred and --confidence, or --classes A,B",
+        )
+    flagged = reading.request.probs or reading.request.logits
+    if not flagged and (vague := reading.usual(usual.VAGUE_TARGETS, "--pred")):
+        raise reading.unclear(
+            f"{column!r} could be the confidence in {vague!r}",
+            f"Give --pred {vague} --confidence {column}, or --probs {column}",
+        )
+    named = next(filter(None, candidates([class_in(column), column], names)), [])
+    scored = named[0] if len(named) == 1 else _positive(reading, names)
+    if scored is None and reading.request.classes:
+        scored = 1
+    if scored is None:
+        raise reading.unclear(
+            f"{column!r} could be the score of {names[0]!r} or of {names[1]!r}",
+            "Name its class with --positive",
+        )
+    reading.request.positive = reading.request.positive or names[scored]
+    reading.notes.append(f"{column!r} is the score of class {names[scored]}")
+    if scored == 1 or not (targets.numeric or reading.request.classes):
+        return [names[1 - scored], names[scored]], values
+    rest = np.zeros_like(values) if scores.kind == "logits" else np.maximum(1 - values, 0)
+    return names, np.stack([values, rest], axis=1)
+
+
+def _score_each(
+    reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
+) -> tuple[list[str], Array]:
+    values, declared = scores.values, list(reading.request.classes or ())
+    width = values.shape[-1]
+    if width > MAX_CLASSES or (declared and len(declared) != width):
+        limit = f"{len(declared):,} were named" if declared else f"the limit is {MAX_CLASSES:,}"
+        raise InputError(
+            f"there are scores for {width:,} classes, and {limit}.\nGive one score a class."
+        )
+    ways = class_spellings(scores.columns) if len(scores.columns) > 1 else []
+    ways = ways or [[str(index) for index in range(width)]]
+    for names in ways if declared else ():
+        order = [match[0] for match in candidates(declared, names) if len(match) == 1]
+        if len(set(order)) == width and len(scores.columns) > 1:
+            return declared, values[:, order]
+    names = min(ways, key=lambda names: sum(not m for m in candidates(targets.classes, names)))
+    numbers = [whole_number(name) for name in names]
+    if None not in numbers and numbers != sorted(numbers):  # type: ignore[type-var]
+        order = np.argsort(np.array(numbers)).tolist()  # as p_1, p_10, p_2 are
+        names, values = [names[at] for at in order], values[:, order]
+    return declared or names, values

@@ -71,7 +71,7 @@ def _before(plot: Plot) -> float:
 
 def _beside(plot: Plot) -> float:
     labels = [label(series.label, 28) for series in plot.series if series.label]
-    return 0.6 + 0.9 * inches(labels) if len(labels) > _LEGEND_INSIDE else 0.05
+    return 0.6 + 0.9 * max(inches(labels), 0.8) if len(labels) > _LEGEND_INSIDE else 0.05
 
 
 def _has_edges(series: Series) -> bool:

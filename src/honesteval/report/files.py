@@ -11,6 +11,7 @@ from honesteval.report.canvas import optional
 from honesteval.report.confusion import draw_confusion, write_counts
 from honesteval.report.figures import draw
 from honesteval.report.formats import rows_of, write_csv
+from honesteval.report.page import report_page
 from honesteval.report.scores import metric_rows, slice_rows
 
 
@@ -26,20 +27,27 @@ def write_exhibits(
         write_csv(folder / name, rows)
     if analysis.confusion is not None:
         write_counts(analysis.confusion, folder)
-    _draw_all(folder, result, analysis)
+    figures = [(title, path.read_bytes()) for title, path in _draw_all(folder, result, analysis)]
+    page, mistakes = None, {}
+    with optional("the list of mistakes"):
+        mistakes = analysis.mistakes()
+    with optional("report.html"):
+        page = report_page(result, tables, figures, mistakes, inputs)
+    if page is not None:
+        (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _draw_all(folder: Path, result: Result, analysis: Analysis) -> dict[Path, str]:
-    """The title of each picture that could be drawn."""
-    drawn, figures = {}, []
+def _draw_all(folder: Path, result: Result, analysis: Analysis) -> list[tuple[str, Path]]:
+    """The title and the file of each picture that could be drawn."""
+    drawn, figures = [], []
     path = folder / "confusion.png"
     if analysis.confusion is not None and draw_confusion(analysis.confusion, path):
-        drawn[path] = "Confusion matrix"
+        drawn.append(("Confusion matrix", path))
     with optional("the figures"):
         figures = analysis.figures(result.metrics)
     for figure in figures:
         if draw(figure, path := folder / _file(figure.name, "png")):
-            drawn[path] = figure.title
+            drawn.append((figure.title, path))
     return drawn
 
 

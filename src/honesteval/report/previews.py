@@ -44,11 +44,18 @@ def _leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
             yield from _leaves(str(key), item, depth + 1)
     elif isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         yield name, ("\n" if any(" " in item for item in value) else " ").join(value)
-    elif depth < 3 and isinstance(value, list | tuple) and not np.isscalar(value[0]):
+    elif depth < 3 and isinstance(value, list | tuple) and not _is_numbers(value):
         for item in value:
             yield from _leaves(name, item, depth + 1)
     else:
         yield name, value
+
+
+def _is_numbers(value: Any) -> bool:
+    """Nested lists of plain numbers, as tables of data sets hold their arrays."""
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and _is_numbers(value[0]) and _is_numbers(value[-1])
+    return isinstance(value, int | float)
 
 
 def _preview(name: str, value: Any) -> Preview:

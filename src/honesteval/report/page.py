@@ -1,0 +1,165 @@
+"""report.html: one file, with no script and nothing fetched. It knows no task."""
+
+import io
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from honesteval.core.display import interval, number, printable, recorded
+from honesteval.core.errors import listed
+from honesteval.core.exhibits import Table
+from honesteval.core.plan import CHECK_CODES
+from honesteval.core.result import Result, Scores
+from honesteval.report.canvas import DPI
+from honesteval.report.formats import Row, numeric_columns, plain, rows_of, shown
+from honesteval.report.methods import leading_keys, methods
+from honesteval.report.previews import data_uri, previews
+
+# Beyond these the page would be slow to open; the CSV files hold everything.
+_ROWS, _CELLS, _SLICES, _MISTAKES = 1000, 12_000, 100, 48
+_OPEN_METRICS = 45  # later families start folded
+_UNSORTED_CLASSES = 30
+_CLASS_MERITS = ("f1", "iou", "pq")
+_FAMILIES = {
+    "cls": "Classification",
+    "cal": "Calibration",
+    "sc": "Selective prediction",
+    "ood": "Out-of-distribution detection",
+    "seg": "Segmentation",
+    "inst": "Instances",
+    "reg": "Regression",
+    "cplx": "Complexity",
+    "post": "After post-processing",
+    "shift": "Under shift",
+}
+_MAIN_FACTS = (
+    *("model.name", "model.class", "model.revision", "checkpoint.path", "checkpoint.sha256"),
+    *("model.weights_sha256", "data.name", "data.split", "data.revision", "data.n_samples"),
+    *("data.n_groups", "data.classes", "data.selection", "data.transform", "data.fingerprint"),
+    *("hardware.device", "hardware.accelerator", "hardware.precision", "seed", "command"),
+    *("git.commit", "git.dirty", "versions.honesteval", "versions.torch", "time"),
+)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """A table as the page shows it."""
+
+    header: Row
+    rows: Sequence[Row]
+    numeric: Sequence[bool]
+    total: int
+    order: str | None = None
+
+
+def report_page(
+    result: Result,
+    tables: Mapping[str, Sequence[Row]],
+    figures: Sequence[tuple[str, bytes]],
+    mistakes: Table,
+    inputs: Mapping[Any, Any],
+) -> str:
+    """`tables` are keyed by their files' names; `figures` are titles with their PNGs."""
+    keys = leading_keys(result)
+    worst = _grid(rows_of(mistakes)[: 1 + _MISTAKES]) if mistakes else None
+    ids = [plain(sample) for sample in list(mistakes.get("id", []))[:_MISTAKES]]
+    main, others = _facts(result.provenance)
+    return _template().render(
+        result=result,
+        known=partial(recorded, result.provenance),
+        skipped=[c for c in CHECK_CODES if c not in result.provenance["evaluation"]["checks"]],
+        all_checks=CHECK_CODES,
+        leading=keys,
+        families=list(_families(result.metrics)),
+        slice_limit=_SLICES,
+        figures=[(title, data_uri(png), _css_width(png)) for title, png in figures],
+        tables={name: _grid(rows, name == "per_class.csv") for name, rows in tables.items()},
+        worst=worst,
+        previews=[previews(inputs[sample]) if sample in inputs else [] for sample in ids],
+        facts=main,
+        more_facts=others,
+        methods=methods(result, keys),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("honesteval.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    environment.filters |= {"number": number, "interval": interval}
+    return environment.get_template("report.html")
+
+
+def _visible(value: Any) -> Any:
+    """Control characters are spelled out; one of them could reverse the numbers beside it."""
+    return printable(value) if type(value) is str and not value.isprintable() else value
+
+
+def _families(metrics: Scores) -> Iterator[tuple[str, Scores, bool]]:
+    """The metrics of each namespace, with its title and whether it starts open."""
+    families: dict[str, Scores] = {}
+    for key, score in metrics.items():
+        family, _, rest = key.partition("/") if "/" in key else ("Other", "", key)
+        title = _FAMILIES.get(family, family)
+        name, _, within = rest.partition("/")
+        if family == "shift" and within and name not in _FAMILIES:
+            title = f"{title}: {name}"
+        families.setdefault(title, {})[key] = score
+    above = 0
+    for title, scores in families.items():
+        unfolded = above == 0 or above + len(scores) <= _OPEN_METRICS
+        above += len(scores) * unfolded
+        yield title, scores, unfolded
+
+
+def _grid(table: Sequence[Row], per_class: bool = False) -> _Grid:
+    header, *rows = table
+    order = next((name for name in header if str(name).lower() in _CLASS_MERITS), None)
+    if per_class and order and len(rows) > _UNSORTED_CLASSES:
+        merits = [plain(row[header.index(order)]) for row in rows]
+        ranks = sorted(range(len(rows)), key=lambda i: (merits[i] is None, merits[i] or 0))
+        rows = [rows[i] for i in ranks]
+    else:
+        order = None
+    kept = rows[: min(_ROWS, _CELLS // max(len(header), 1))]
+    # An id or a class is a name, even if made of digits: it gets no thousands separator.
+    forms = [str if name in ("id", "class") else shown for name in header]
+    cells = [[form(cell) for form, cell in zip(forms, row, strict=True)] for row in kept]
+    return _Grid(header, cells, numeric_columns([header, *kept]), len(rows), order)
+
+
+def _css_width(png: bytes) -> int:
+    return round(Image.open(io.BytesIO(png)).width * 96 / DPI)
+
+
+def _facts(provenance: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:
+    """What a reader looks for first, and all the rest."""
+    facts = {path: _fact(path, value) for path, value in _flat(provenance) if value is not None}
+    paths = [p for main in _MAIN_FACTS for p in facts if f"{p}.".startswith(f"{main}.")]
+    return {path: facts.pop(path) for path in paths}, facts
+
+
+def _flat(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and len(value) <= 100:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _fact(path: str, value: Any) -> str:
+    if isinstance(value, list | tuple):
+        value = shlex.join(map(str, value)) if path == "command" else listed(value, 30) or "none"
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text[:2000] + "…" * (len(text) > 2000)

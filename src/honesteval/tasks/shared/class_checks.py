@@ -1,29 +1,36 @@
 """Checks on what a classifier predicted, whether of samples or of pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from honesteval.core.arrays import Array
+from honesteval.core.arrays import Array, Floats
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Confusion
 from honesteval.core.result import Check
 from honesteval.metrics.confusion import ClassCounts, ClassMeans, f1, mean_over
 
 
-def absent_classes(means: ClassMeans, counts: ClassCounts, names: Sequence[str]) -> list[Check]:
+def absent_classes(
+    means: ClassMeans,
+    counts: ClassCounts,
+    names: Sequence[str],
+    what: str = "macro F1",
+    of_class: Callable[[ClassCounts], Floats] = f1,
+) -> list[Check]:
+    scores = of_class(counts)
     used, labelled = means.members(counts, means.absent), means.members(counts, "labelled")
-    value, without = (float(mean_over(f1(counts), members)[0]) for members in (used, labelled))
+    value, without = (float(mean_over(scores, members)[0]) for members in (used, labelled))
     if not value < without:
         return []
     absent = np.flatnonzero(used[0] & ~labelled[0])
     remedy = "Add samples of them, or report the mean over labelled classes as such."
     if (means.members(counts, "skip") != used).any():
-        skipping = float(mean_over(f1(counts), means.members(counts, "skip"))[0])
+        skipping = float(mean_over(scores, means.members(counts, "skip"))[0])
         remedy = f'absent_classes="skip" leaves out those never predicted, for {skipping:.4f}.'
     message = (
         f"{len(absent):,} of {int(used.sum()):,} classes have no labels "
-        f"({listed(names[c] for c in absent.tolist())}) and score 0 in the macro means: macro F1 is "
+        f"({listed(names[c] for c in absent.tolist())}) and score 0 in the macro means: {what} is "
         f"{value:.4f} with them and {without:.4f} without. {remedy}"
     )
     return [Check("absent-classes", message)]
@@ -41,7 +48,7 @@ def no_better_than_majority(counts: ClassCounts, names: Sequence[str]) -> list[C
     return [Check("no-better-than-baseline", message)]
 
 
-def class_order(fit: Confusion, rest: Confusion, units: int) -> list[Check]:
+def class_order(fit: Confusion, rest: Confusion, units: int, what: str = "accuracy") -> list[Check]:
     """Whether a relabelling found on one half clearly helps on the other half's `units`."""
     if fit.count[fit.true != fit.predicted].sum() < 0.05 * fit.count.sum() or not units:
         return []
@@ -53,7 +60,7 @@ def class_order(fit: Confusion, rest: Confusion, units: int) -> list[Check]:
         return []
     moved = np.unique(rest.predicted[after & ~before])
     message = (
-        f"relabelling the model's classes raises accuracy from "
+        f"relabelling the model's classes raises {what} from "
         f"{rest.count[before].sum() / total:.4f} to {rest.count[after].sum() / total:.4f} on "
         f"samples that it was not fitted on "
         f"({listed(f'output {c} behaves as {fit.names[int(meaning[c])]!r}' for c in moved)}). "

@@ -1,0 +1,108 @@
+"""Ranks of millions of pixels, from a histogram of each image whose cells follow its quantiles.
+
+Cells are placed by the scores themselves, for events and the rest apart, and closer towards both
+ends. So no scale of scores is too narrow or too wide, rare events keep their resolution, and a
+small image is kept exactly. Rows hold a sketch as `NAME/scores` (k,) and `NAME/counts` (k, 2):
+how many pixels without and with the event lie nearest to each score.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from honesteval.core.arrays import Array, Fields, Floats
+from honesteval.core.weights import Draw, Rows, Tally
+from honesteval.metrics.calibration import Cells
+from honesteval.metrics.ranking import Cumulative, Ranked
+
+# Quantiles of each side. A rate at one threshold, as FPR95 is, needs more than an area does.
+QUANTILES = {"certainty": 1024, "ood": 2048}
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def narrowed(scores: Array) -> Array:
+    """Scores as a sketch takes them: finite, in single precision."""
+    return np.clip(scores, -_LARGEST, _LARGEST).astype(np.float32)
+
+
+def sketch(name: str, scores: Array, events: Array) -> Fields:
+    sides = np.sort(scores[~events]), np.sort(scores[events])
+    points = np.unique(np.concatenate([s[_ranks(len(s), QUANTILES[name])] for s in sides]))
+    borders = np.append(_between(points), np.inf)[: len(points)]
+    counts = [np.diff(np.searchsorted(side, borders, "right"), prepend=0) for side in sides]
+    return {f"{name}/scores": points, f"{name}/counts": np.stack(counts, axis=1).astype(np.uint32)}
+
+
+def _ranks(n: int, quantiles: int) -> Array:
+    if n <= quantiles:
+        return np.arange(n)
+    shares = (1 - np.cos(np.pi * (np.arange(quantiles) + 0.5) / quantiles)) / 2
+    return (n * shares).astype(np.int64)
+
+
+def _between(points: Array) -> Floats:
+    return (points[:-1].astype(np.float64) + points[1:]) / 2
+
+
+def padded(column: Array) -> Array:
+    """A ragged column as one array, filled up with zeros, which a `Tally` then passes over."""
+    first = column[0]
+    table = np.zeros((len(column), max(1, *map(len, column)), *first.shape[1:]), dtype=first.dtype)
+    for row, item in zip(table, column, strict=True):
+        row[: len(item)] = item
+    return table
+
+
+class Pooled(NamedTuple):
+    """All sketches on common cells, from the lowest score up."""
+
+    scores: Floats
+    quiet: Tally
+    events: Tally
+
+
+def pooled(rows: Rows, name: str) -> Pooled:
+    scores, counts = padded(rows[f"{name}/scores"]), padded(rows[f"{name}/counts"])
+    order = np.argsort(scores, axis=None)
+    chosen = [order[:1]]
+    for side in counts.reshape(-1, 2).T:
+        so_far = side[order].cumsum(dtype=np.int64)
+        ranks = _ranks(int(so_far[-1]), 2 * QUANTILES[name])
+        chosen.append(order[np.searchsorted(so_far, ranks, "right")])
+    points = np.unique(scores.ravel()[np.concatenate(chosen)])
+    cells = np.searchsorted(_between(points), scores)
+    quiet, events = (Tally(cells, len(points), counts[..., side]) for side in (0, 1))
+    return Pooled(points.astype(np.float64), quiet, events)
+
+
+def sketched(draw: Draw, name: str) -> Cumulative:
+    """Pixels ranked from the highest score down."""
+    _, quiet, events = draw.rows.once(pooled, name)
+    found = events(draw.weights)[:, ::-1]
+    return Cumulative.of(Ranked(quiet(draw.weights)[:, ::-1] + found, found))
+
+
+def errors(draw: Draw) -> Cumulative:
+    return draw.once(sketched, "certainty")
+
+
+def outsiders(draw: Draw) -> Cumulative:
+    return draw.once(sketched, "ood")
+
+
+def confidence_cells(rows: Rows) -> Cells:
+    """From the sketch of `certainty`, which is the log-odds of the confidence."""
+    confidence = (1 + np.tanh(rows.once(pooled, "certainty").scores / 2)) / 2
+
+    def residuals(draw: Draw) -> Floats:
+        ranks = errors(draw)
+        return ranks.units[:, ::-1] * (1 - confidence) - ranks.events[:, ::-1]
+
+    return Cells(
+        np.arange(len(confidence)),
+        errors(rows.whole).units[0, ::-1],
+        confidence,
+        1.0,
+        residuals,
+        lambda draw: errors(draw).units_so_far[:, -1],
+    )

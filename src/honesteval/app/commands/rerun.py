@@ -1,0 +1,226 @@
+"""`honesteval rerun RUN`: the model again, from the saved config and the saved code."""
+
+import argparse
+import contextlib
+import math
+import multiprocessing
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from honesteval.app import snapshot
+from honesteval.app.console import FAILED, notice
+from honesteval.app.runs import new_folder, open_run
+from honesteval.core.display import aligned, number, recorded
+from honesteval.core.errors import CheckFailed, InputError, listed, warn
+from honesteval.core.files import damaged, file_sha256, inside, to_json
+from honesteval.core.result import Result
+from honesteval.core.secrets import MASK, masked
+from honesteval.engine.folder import CONFIG
+
+_TOLERANCE = 1e-6
+_BASIS = {
+    "checkpoint.sha256": "the checkpoint",
+    "model.weights_sha256": "the weights",
+    "data.fingerprint": "the data",
+    "data.sets": "the further sets",
+    "evaluation": "the options of the evaluation",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="for a secret that was masked or a file that has moved; also tracking=none",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: under outputs/")
+    parser.add_argument(
+        "--current-code", action="store_true", help="your source as it is now, not the snapshot"
+    )
+    parser.add_argument(
+        "--project",
+        type=Path,
+        metavar="DIR",
+        help="where relative paths start; default: where the run was started, if that is there",
+    )
+    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    old = open_run(args.run)
+    config = _config(old, args.overrides)
+    out = (args.out or new_folder()).expanduser().absolute()
+    started_in = Path(old.provenance["working_directory"])
+    project = args.project or (started_in if started_in.is_dir() else Path.cwd())
+    project = project.expanduser().absolute()
+    if not project.is_dir():
+        raise InputError(f"{project} is not a folder.\nName the project's folder.")
+    if project != Path.cwd():
+        notice(f"working in {project}")
+    code = "current" if args.current_code else "snapshot"
+    record = {key: old.provenance[key] for key in ("choices", "overrides") if key in old.provenance}
+    record["rerun"] = {"of": str(old.path), "code": code, "overrides": masked(args.overrides)}
+    with contextlib.chdir(project), contextlib.redirect_stdout(sys.stderr):
+        _refuse_other_checkpoints(old, config)
+        files = {} if args.current_code else _kept_code(old, config, started_in, project)
+        with snapshot.imported_from(files):
+            new, strict_failure = _evaluate(config, out, record)
+    report = _compared(old, new, code)
+    print(to_json(report) if args.json else f"{new!r}\n\n{_in_words(report)}\n", end="")
+    if strict_failure:
+        raise strict_failure
+    return 0 if args.current_code or (report["same"] and not report["changed"]) else FAILED
+
+
+def _evaluate(config: Any, out: Path, record: Any) -> tuple[Result, CheckFailed | None]:
+    from honesteval.app.job import run_job
+
+    try:
+        return run_job(config, out, record), None
+    except CheckFailed as failure:
+        return failure.result, failure
+
+
+def _config(old: Result, overrides: list[str]) -> Any:
+    if not isinstance(old.provenance.get("config"), dict):
+        raise InputError(
+            f"{old.path} was not made by `honesteval run`, so it has no config that builds its "
+            "model.\nCheck its numbers with `honesteval verify`."
+        )
+    assert old.path is not None
+    try:
+        config = OmegaConf.create({**yaml.safe_load(inside(old.path, CONFIG).read_bytes())})
+    except (OSError, TypeError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise damaged(old.path / CONFIG, type(error).__name__) from error
+    for override in overrides:
+        key, sign, _ = override.partition("=")
+        try:
+            if not sign or ("." not in key and key != "snapshot" and override != "tracking=none"):
+                raise ValueError("only keys inside a group can be set")
+            config.merge_with_dotlist([override.replace("tracking=none", "tracking.enabled=false")])
+        except (OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
+            raise InputError(
+                f"{key} cannot be set ({str(error).splitlines()[0]}).\n"
+                "Give KEY=VALUE, such as data.path=moved.npz."
+            ) from error
+    if not OmegaConf.select(config, "tracking.enabled", default=True):
+        config.tracking = {"enabled": False}
+    settings = dict(_settings(OmegaConf.to_container(config)))
+    if hidden := [key for key, value in settings.items() if MASK in str(value)]:
+        raise InputError(
+            f"the saved config masks {listed(hidden)}.\nGive each again as KEY=VALUE after the run."
+        )
+    if multiprocessing.get_start_method() != "fork":  # a new process would import today's code
+        config.merge_with_dotlist([f"{key}=0" for key in settings if key.endswith(".num_workers")])
+    return config
+
+
+def _settings(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(node, Mapping | list):
+        yield path.lstrip("."), node
+        return
+    for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
+        yield from _settings(value, f"{path}.{key}")
+
+
+def _refuse_other_checkpoints(old: Result, config: Any) -> None:
+    """Before any work. Weights that come from elsewhere are compared afterwards."""
+    named = OmegaConf.select(config, "model.checkpoint", throw_on_resolution_failure=False) or []
+    before = old.provenance["checkpoint"]
+    names = [named] if isinstance(named, str) else named
+    for name, entry in zip(names, before.get("members") or [before], strict=False):
+        path = Path(name).expanduser()
+        if path.is_file() and (now := file_sha256(path)) != entry["sha256"]:
+            raise CheckFailed(
+                f"the checkpoint {path} has changed: its SHA-256 begins {now:.12}, and the run's "
+                f"{entry['sha256']!s:.12}.\nName the old file with model.checkpoint=PATH, or "
+                "evaluate the new one with `honesteval run`."
+            )
+
+
+def _kept_code(old: Result, config: Any, started_in: Path, project: Path) -> dict[str, Any]:
+    assert old.path is not None
+    record = old.provenance.get("snapshot") or {"files": [], "reason": "it had snapshot=false"}
+    if record.get("reason") and (own := snapshot.named_code(OmegaConf.to_container(config))):
+        raise InputError(
+            f"the run kept no snapshot of {listed(own)}: {record['reason']}.\n"
+            "Add --current-code to evaluate the code as it is now."
+        )
+
+    def moved(origin: Path) -> Path:
+        within = origin.is_relative_to(started_in)
+        return project / origin.relative_to(started_in) if within else origin
+
+    files = snapshot.intact_files(old.path, record)
+    return {name: (copy, moved(origin)) for name, (copy, origin) in files.items()}
+
+
+def _compared(old: Result, new: Result, code: str) -> dict[str, Any]:
+    before, after = _numbers(old), _numbers(new)
+    keys = [key for key in {**before, **after} if not _agree(before.get(key), after.get(key))]
+    was, now = _sources(old), _sources(new)
+    edited = sorted(file for file in now if now[file] != was.get(file)) if was else []
+    if code == "snapshot" and edited:
+        warn(f"the snapshot lacks {listed(edited)}, so today's source was used for that.")
+
+    def differs(path: str) -> bool:
+        return bool(recorded(old.provenance, path) != recorded(new.provenance, path))
+
+    return {
+        "of": str(old.path),
+        "out": str(new.path),
+        "code": code,
+        "same": not keys,
+        "identical": before == after,
+        "n_numbers": len(before),
+        "differences": {key: {"old": before.get(key), "new": after.get(key)} for key in keys},
+        "changed": [path for path in _BASIS if differs(path)],
+        "changed_source": edited,
+        "changed_environment": [
+            f"{part}.{key}"
+            for part in ("versions", "hardware")
+            for key in new.provenance.get(part, ())
+            if differs(f"{part}.{key}")
+        ],
+    }
+
+
+def _numbers(result: Result) -> dict[str, float | None]:
+    numbers = {key: score.value for key, score in result.metrics.items()}
+    for column, slices in result.slices.items():
+        for value, scores in slices.items():
+            numbers |= {f"{key} [{column}={value}]": score.value for key, score in scores.items()}
+    return numbers
+
+
+def _agree(old: float | None, new: float | None) -> bool:
+    if old is None or new is None:
+        return old is new
+    return math.isclose(old, new, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+
+
+def _sources(result: Result) -> dict[str, str]:
+    return {e["file"]: e["sha256"] for e in recorded(result.provenance, "snapshot.files") or ()}
+
+
+def _in_words(report: Mapping[str, Any]) -> str:
+    code = "the saved code" if report["code"] == "snapshot" else "the current code"
+    if report["same"]:
+        closeness = "to the last bit" if report["identical"] else f"to within {_TOLERANCE:g}"
+        lines = [f"With {code}, all {report['n_numbers']:,} numbers are the same, {closeness}."]
+    else:
+        pairs = report["differences"].items()
+        rows = [(key, number(pair["old"]), number(pair["new"])) for key, pair in pairs]
+        lines = [f"With {code}, {len(rows):,} of {report['n_numbers']:,} numbers differ."]
+        lines.append(aligned([("metric", "old", "new"), *rows], right=(1, 2)))
+    lines += [f"Changed: {_BASIS[path]} ({path})." for path in report["changed"]]
+    others = report["changed_source"] + report["changed_environment"] * (not report["same"])
+    return "\n".join(lines + [f"Changed: {listed(others, 10)}."] * bool(others))

@@ -23,13 +23,13 @@ def document(comparison: Comparison, groups: Sequence[Group] = ()) -> dict[str, 
 
 
 def written(blocks: Sequence[layout.Block], format: str) -> str:
-    """Titles and notes are one-column tables in LaTeX, so that they are escaped as cells are."""
     if format == "text":
         return layout.as_text(blocks)
 
     def sentence(text: str) -> str:
+        """Escaped as a table's cell is."""
         lines = render([[text]], format).splitlines()
-        return lines[0].strip("| ") if format == "markdown" else lines[2].removesuffix(r" \\")
+        return lines[0][2:-2] if format == "markdown" else lines[2].removesuffix(r" \\")
 
     parts = []
     for block in blocks:

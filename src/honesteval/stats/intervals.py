@@ -1,4 +1,7 @@
-"""95% intervals for the sampling of the test set. They say nothing of training seeds."""
+"""95% intervals for the sampling of the test set. They say nothing of training seeds.
+
+The constants were chosen by the simulation in benchmarks/coverage.py; run it after any change.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import NormalDist
@@ -9,10 +12,15 @@ import numpy as np
 from honesteval.core.arrays import Floats
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Draw, Rows
-from honesteval.stats.resampling import RESAMPLES, clusters, resample
+from honesteval.stats.resampling import RESAMPLES, clusters, degrees_of_freedom, resample
 
 Z = NormalDist().inv_cdf(0.975)
 MIN_CLUSTERS = 20
+_MARGIN = 1.1  # a sample that lacks the worst cases also understates its own spread
+_LONG_SIDE = (2 * Z**2 + 1) / 6  # deviations for each unit of skew, as in the bootstrap-t
+_SHORT_SIDE = (Z**2 - 1) / 6  # and as in the percentile interval, which gives up less
+_NOISE_MARGIN = 1.05
+_ROUNDING = 1e-12  # relative; resamples that differ by less are the same
 
 
 class Interval(NamedTuple):
@@ -21,32 +29,64 @@ class Interval(NamedTuple):
     reason: str | None = None
 
 
+class Spread(NamedTuple):
+    """The moments of a value's resamples. Unlike quantiles, they reach past what was seen."""
+
+    deviation: float
+    skew: float  # cut at 1 either way: beyond that, a few resamples decide it
+    bias: float
+
+    @classmethod
+    def of(cls, value: float, draws: Floats) -> "Spread | str":
+        """Or why the resamples tell nothing."""
+        finite = draws[np.isfinite(draws)]
+        if len(finite) < len(draws) / 2:
+            return "it is undefined in most resamples, so it rests on too few samples"
+        mean, deviation = float(finite.mean()), float(finite.std())
+        if deviation <= _ROUNDING * abs(mean):
+            return cls(0.0, 0.0, 0.0)
+        skew = np.mean(((finite - mean) / deviation) ** 3)
+        return cls(deviation, float(np.clip(skew, -1, 1)), mean - value)
+
+    def reach(self, side: int, t: float) -> float:
+        """How far the truth may lie below (-1) or above (1) the value."""
+        skew, bias = side * self.skew, -side * self.bias
+        deviations = t + skew * (_LONG_SIDE if skew > 0 else _SHORT_SIDE)
+        return self.deviation * deviations + (bias if bias > 0 else bias / 2)
+
+
 def intervals(
     rows: Rows, metrics: Sequence[Metric], values: Mapping[str, float], seed: int
 ) -> dict[str, Interval]:
     """An interval, or the reason for none, for each metric around its finite value."""
-    grouped = "groups" in rows
-    drawn = min(rows.once(clusters).in_stratum)
-    unit = "groups" if grouped else "samples"
     found, resampled = {}, []
     for metric in metrics:
         if reason := metric.no_interval(rows):
             found[metric.key] = Interval(None, reason=reason)
-        elif metric.successes and not grouped:
+        elif metric.successes and "groups" not in rows:
             found[metric.key] = Interval(wilson(values[metric.key], rows.n), "Wilson")
-        elif drawn < MIN_CLUSTERS:
-            reason = f"there are {drawn} {unit} to resample, and {MIN_CLUSTERS} are needed"
+        elif reason := too_few(rows):
             found[metric.key] = Interval(None, reason=reason)
         else:
             resampled.append(metric)
-    statistics = [_residual_noise(m, rows) if m.residuals else m.reduce for m in resampled]
+    statistics = [_with_noise(m, rows) if m.residuals else m.reduce for m in resampled]
     for metric, draws in zip(resampled, resample(rows, statistics, seed), strict=True):
-        value = values[metric.key]
-        low, high = (_calibration if metric.residuals else _bootstrap)(value, draws)
-        ci = min(max(low, metric.bounds[0]), value), max(min(high, metric.bounds[1]), value)
-        method = f"bootstrap, {RESAMPLES:,} resamples of the {unit}"
-        found[metric.key] = Interval((float(ci[0]), float(ci[1])), method)
+        found[metric.key] = _bootstrap(metric, rows, values[metric.key], draws)
     return found
+
+
+def too_few(rows: Rows) -> str | None:
+    drawn = min(rows.once(clusters).in_stratum)
+    reason = f"there are {drawn} {_units(rows)} to resample, and {MIN_CLUSTERS} are needed"
+    return reason if drawn < MIN_CLUSTERS else None
+
+
+def resampling_method(rows: Rows) -> str:
+    return f"bootstrap, {RESAMPLES:,} resamples of the {_units(rows)}"
+
+
+def _units(rows: Rows) -> str:
+    return "groups" if "groups" in rows else "samples"
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
@@ -55,25 +95,57 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share)
 
 
-def _bootstrap(value: float, draws: Floats) -> tuple[float, float]:
-    draws = draws[np.isfinite(draws)]
-    low, high = np.quantile(draws, [0.025, 0.975]) - 2 * (draws.mean() - value)
-    return low, high
+def _bootstrap(metric: Metric, rows: Rows, value: float, draws: Floats) -> Interval:
+    from scipy.special import stdtrit
+
+    spread = Spread.of(value, draws[:, 0] if metric.residuals else draws)
+    if isinstance(spread, str):
+        return Interval(None, reason=spread)
+    t = _MARGIN * stdtrit(rows.once(degrees_of_freedom), 0.975)
+    down, up = spread.reach(-1, t), spread.reach(1, t)
+    if metric.residuals:
+        down = _noise(metric, rows, draws[:, 1])
+    unseen = _unseen(metric, rows, stuck=spread.deviation == 0 or value in metric.bounds)
+    low = min(max(value - max(down, unseen[0]), metric.bounds[0]), value)
+    high = max(min(value + max(up, unseen[1]), metric.bounds[1]), value)
+    if low == high:
+        reason = "every resample gives this value, and nothing bounds what other samples could give"
+        return Interval(None, reason=reason)
+    return Interval((float(low), float(high)), resampling_method(rows))
 
 
-def _residual_noise(metric: Metric, rows: Rows) -> Callable[[Draw], Floats]:
-    """For each resample: how far its residuals are from the set's own, and their plain sum."""
+def _unseen(metric: Metric, rows: Rows, stuck: bool) -> tuple[float, float]:
+    """How far down and up the value could be moved by a kind of unit that the sample lacks.
+
+    No resample shows that. It matters where they are `stuck` on the value or a bound, and where
+    the rows mark the model's mistakes, as `error`, and there is at most one.
+    """
+    share = wilson(0, rows.once(degrees_of_freedom) + 1)[1]
+    span = metric.bounds[1] - metric.bounds[0]
+    if stuck and np.isfinite(span):
+        return share * span, share * span
+    errors, higher_is_better = rows.get("error"), metric.definition.higher_is_better
+    if errors is None or errors.dtype != bool or errors.sum() > 1 or higher_is_better is None:
+        return 0.0, 0.0
+    # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.
+    reach = share * (1 - errors.sum() / Z**2) * (span if np.isfinite(span) else np.log(rows.n))
+    return (reach, 0.0) if higher_is_better else (0.0, reach)
+
+
+def _with_noise(metric: Metric, rows: Rows) -> Callable[[Draw], Floats]:
+    """For each resample: the calibration error, and how far its residuals are from the set's."""
     residuals = metric.residuals
     assert residuals is not None
     own = residuals(rows.whole)
 
-    def noise(draw: Draw) -> Floats:
-        drawn = residuals(draw)
-        return np.stack([np.abs(drawn - own).sum(axis=1), drawn.sum(axis=1)], axis=1)
+    def both(draw: Draw) -> Floats:
+        return np.stack([metric.reduce(draw), np.abs(residuals(draw) - own).sum(axis=1)], axis=1)
 
-    return noise
+    return both
 
 
-def _calibration(value: float, draws: Floats) -> tuple[float, float]:
+def _noise(metric: Metric, rows: Rows, noise: Floats) -> float:
     """Noise only ever adds to a sum of absolute values, so all of it is taken off the low end."""
-    return value - np.quantile(draws[:, 0], 0.975), value + Z * draws[:, 1].std()
+    # Resamples understate the noise of bins with few events, which the floor knows of.
+    floor = 0.0 if metric.noise_floor is None else metric.noise_floor(rows)
+    return float(_NOISE_MARGIN * np.nanquantile(noise, 0.975) + max(floor - np.nanmean(noise), 0))

@@ -34,6 +34,13 @@ def clusters(rows: Rows) -> Clusters:
     return Clusters(of_unit, in_stratum)
 
 
+def degrees_of_freedom(rows: Rows) -> float:
+    """One less than what the smallest stratum's clusters are worth, were they of equal size."""
+    of_unit, in_stratum = rows.once(clusters)
+    strata = np.split(np.bincount(of_unit).astype(np.float64), np.cumsum(in_stratum)[:-1])
+    return float(max(min(sizes.sum() ** 2 / (sizes @ sizes) for sizes in strata) - 1, 1))
+
+
 def weight_blocks(rows: Rows, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:
     """Blocks of (resamples, units), laid out unit by unit, as `Tally` reads them fastest."""
     of_unit, sizes = rows.once(clusters)

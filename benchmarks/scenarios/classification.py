@@ -67,6 +67,14 @@ SCENARIOS = [
         extras=("cal/ClasswiseECE",),
     ),
     Scenario(
+        "calibrated, 97% right",
+        TEN,
+        partial(classifier, signal=3.9),
+        truth=CALIBRATED,
+        extras=("cal/ClasswiseECE",),
+        only="NLL|Brier|AURC|ECE",
+    ),
+    Scenario(
         "near-perfect",
         he.Classification(4),
         partial(classifier, prior=(0.25,) * 4, signal=3.8, sharpness=1.5),
@@ -77,6 +85,13 @@ SCENARIOS = [
         he.Classification(2),
         partial(classifier, prior=(0.75, 0.25), signal=1.6, sharpness=1.5),
         only=NOT_SMOOTH,
+    ),
+    Scenario(
+        "binary, 5% positive",
+        he.Classification(2),
+        partial(classifier, prior=(0.95, 0.05), signal=1.6),
+        only="AUROC|AUPR|FPR|F1",
+        rare=True,
     ),
     Scenario(
         "rare classes",

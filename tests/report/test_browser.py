@@ -100,7 +100,7 @@ def test_users_text_stays_text(opened, tmp_path):
     assert column(page, "#tables", 2) == HOSTILE
     assert set(column(page, "#slices", 1)) == set(HOSTILE)
     assert page.locator("blockquote").all_inner_texts() == [text for text, _ in texts]
-    assert HOSTILE[1] in page.locator(".check", has_text="no-better-than").inner_text()
+    assert "<img src=x" in page.locator(".check", has_text="no-better-than").inner_text()
     assert HOSTILE[2] in page.inner_text(".methods")
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from scenarios import Scenario, find
 
 from honesteval.core.metric import Panel
+from honesteval.core.plan import Plan
 from honesteval.core.store import TEST
 from honesteval.engine.columns import sample_columns
 from honesteval.engine.score import _adopt
@@ -52,7 +53,7 @@ def _saved(scenario, arrays):
     kind = next(kind for kind in ("logits", "probs", "predictions") if kind in arrays)
     given = {key: arrays.get(key) for key in ("targets", kind, "confidence")}
     columns = sample_columns(arrays.get("groups"), None)
-    return _adopt(scenario.task, kind, given, arrays.get("ids"), columns)
+    return _adopt(Plan.of(scenario.task), kind, given, arrays.get("ids"), columns)
 
 
 def values_of(panels: list[Panel]) -> dict[str, float]:

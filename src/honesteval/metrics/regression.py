@@ -42,6 +42,9 @@ class Averaging:
         return Metric(key, definition, lambda draw: self.mean(draw, column), **options)
 
 
+BY_SAMPLE = Averaging("micro", "")
+
+
 def error_metrics(estimate: str) -> list[Metric]:
     """From rows with `targets` and `errors` (N, outputs), and their means `absolute`, `squared`."""
     over = Averaging("micro", f"Over all outputs, of the {estimate}.")
@@ -139,6 +142,20 @@ def central_interval(mixture: Mixture) -> tuple[Floats, Floats]:
 
 def interval_score(low: Floats, high: Floats, targets: Floats) -> Floats:
     return high - low + 2 / MISS * np.abs(targets - np.clip(targets, low, high))
+
+
+WIDTH = BY_SAMPLE.metric(
+    "width", "Width90", Definition("Mean width of the central 90% interval.", "target")
+)
+INTERVAL_SCORE = BY_SAMPLE.metric(
+    "interval_score",
+    "reg/IntervalScore90",
+    Definition(
+        "Mean width of the central 90% interval plus 20 times the target's distance from it.",
+        "target",
+        False,
+    ),
+)
 
 
 def calibration_figure(coverages: dict[str, Floats]) -> Figure:

@@ -21,18 +21,10 @@ from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Analysis, Given
 from honesteval.core.weights import Rows
 from honesteval.metrics import regression
+from honesteval.metrics.regression import BY_SAMPLE, INTERVAL_SCORE, WIDTH
 from honesteval.tasks.shared.forecasts import Forecast, numbers, refuse_values, squeezed
 from honesteval.tasks.shared.regressor import Regressor
 
-_OVER = regression.Averaging("micro", "")
-_WIDTH = _OVER.metric(
-    "width", "Width90", _OVER.define("Mean width of the central 90% interval.", "target", None)
-)
-_INTERVAL_SCORE = _OVER.metric(
-    "interval_score",
-    "reg/IntervalScore90",
-    _OVER.define("Width of the central 90% interval, plus 20 times the miss.", "target"),
-)
 _DRAWN_POINTS, _DRAWN_OUTPUTS = 3000, 4
 
 
@@ -116,11 +108,11 @@ class Regression(Regressor):
     def _metrics(self, rows: Rows) -> list[Metric]:
         metrics = regression.error_metrics(self._estimate_name(rows))
         if "nll" in rows:
-            nll, qce, coverage = regression.fit_metrics(_OVER)
+            nll, qce, coverage = regression.fit_metrics(BY_SAMPLE)
             if rows["targets"].shape[1] == 1:
                 coverage = share_of(_covered, coverage.key, coverage.definition)
             qce = replace(qce, noise_floor=regression.qce_noise_floor)
-            metrics += [nll, qce, coverage, _WIDTH.under("reg/"), _INTERVAL_SCORE]
+            metrics += [nll, qce, coverage, WIDTH.under("reg/"), INTERVAL_SCORE]
         return metrics
 
     def _measured(self, saved: Predictions, name: str) -> Rows:
@@ -130,8 +122,8 @@ class Regression(Regressor):
     def analyse(self, saved: Predictions, extras: Sequence[str], seed: int) -> Analysis:
         measured = self._each_set(saved, extras)
         rows = measured[TEST]
-        spreads = [_WIDTH] if "width" in rows else []
-        shared = self._analysis(saved, extras, measured, self._metrics(rows), _OVER, spreads)
+        spreads = [WIDTH] if "width" in rows else []
+        shared = self._analysis(saved, extras, measured, self._metrics(rows), BY_SAMPLE, spreads)
         return replace(
             shared,
             checks=lambda: _checks(rows),

@@ -10,22 +10,26 @@ import numpy as np
 from honesteval.core.arrays import Array, Fields, refuse
 from honesteval.core.errors import InputError
 from honesteval.core.exhibits import Figure
-from honesteval.core.metric import NON_NEGATIVE, Metric, Panel, mean_of
-from honesteval.core.result import Definition, Scores
+from honesteval.core.metric import Metric, Panel
+from honesteval.core.result import Scores
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Analysis, Given, Task
 from honesteval.core.weights import Rows
 from honesteval.metrics.distributions import Estimate, Family
-from honesteval.metrics.regression import Averaging, calibration_figure, central_interval, mean
+from honesteval.metrics.regression import (
+    BY_SAMPLE,
+    Averaging,
+    calibration_figure,
+    central_interval,
+    mean,
+)
 from honesteval.tasks.shared import sets
 from honesteval.tasks.shared.forecasts import Forecast, refuse_missing_estimate
 
-_DISAGREEMENT = mean_of(
-    "disagreement",
-    "ens_Variance",
-    Definition("Variance of the members' estimates, averaged in each sample.", "target squared"),
-    bounds=NON_NEGATIVE,
-)
+
+def _member_variance(over: Averaging) -> Metric:
+    definition = over.define("Mean variance of the members' estimates.", "target squared", None)
+    return over.metric("disagreement", "ens_Variance", definition)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +106,8 @@ class Regressor(Task):
             self._refuse_unranked(measured[name], name)
         outside = sets.Detection(saved, measured[TEST], measured.__getitem__)
         if self.ensemble:
-            metrics, spreads = [*metrics, _DISAGREEMENT], [*spreads, _DISAGREEMENT]
+            metrics = [*metrics, _member_variance(over)]
+            spreads = [*spreads, _member_variance(BY_SAMPLE)]
 
         def figures(scores: Scores) -> list[Figure]:
             scored = {name: rows for name, rows in measured.items() if "covered" in rows}

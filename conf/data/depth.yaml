@@ -1,0 +1,2 @@
+source: depth
+split: test

@@ -1,0 +1,2 @@
+source: diabetes
+split: test

@@ -1,0 +1,7 @@
+# Options of the task are keys here too: evaluator.dist_family=normal.
+# The embedded example runs unless model and data are named.
+defaults:
+  - override /model: diabetes_mlp
+  - override /data: diabetes
+
+task: regression

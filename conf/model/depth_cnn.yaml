@@ -1,0 +1,2 @@
+# Answers with a Laplace distribution for each pixel.
+source: depth

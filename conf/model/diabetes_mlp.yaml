@@ -1,0 +1,2 @@
+# Answers with a normal distribution.
+source: diabetes

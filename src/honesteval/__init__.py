@@ -36,6 +36,8 @@ _HOMES = {
     "Probe": "tasks.probe",
     "Reconstruction": "tasks.reconstruction",
     "Result": "core.result",
+    "corrupted": "sources.corruptions",
+    "rescore": "engine.rescoring",
     "evaluate": "engine.evaluate",
     "load": "core.result",
     "score": "engine.score",

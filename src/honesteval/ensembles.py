@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from honesteval.core.batches import OUTPUT_KEYS, main_output
+from honesteval.core.batches import OUTPUT_KEYS, leaves, main_output, map_leaves
 from honesteval.core.errors import InputError
 from honesteval.engine.calling import call
 
@@ -58,15 +58,32 @@ class MCDropout(torch.nn.Module):
 
 
 def _answer(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return model(*args, **kwargs) if args else call(model, kwargs)
+    output = model(*args, **kwargs) if args else call(model, kwargs)
+    if next((len(leaf) for leaf in leaves([args, kwargs]) if leaf.ndim), 0) != 1:
+        return output
+
+    def with_batch_axis(value: Any) -> Any:  # which a member may have squeezed away
+        squeezed = isinstance(value, torch.Tensor) and value.shape[:1] != (1,)
+        return value[None] if squeezed else value
+
+    return map_leaves(with_batch_axis, output)
 
 
 def _stacked(outputs: list[Any]) -> Any:
     first = outputs[0]
-    if isinstance(first, torch.distributions.Distribution):
+    kinds = torch.distributions
+    if isinstance(first, kinds.Independent):
+        base = _stacked([output.base_dist for output in outputs])
+        return kinds.Independent(base, first.reinterpreted_batch_ndims)
+    if isinstance(first, kinds.MixtureSameFamily):
+        shape = first.component_distribution.batch_shape
+        shares = _stacked([output.mixture_distribution.probs.expand(shape) for output in outputs])
+        components = _stacked([output.component_distribution for output in outputs])
+        return kinds.MixtureSameFamily(kinds.Categorical(shares), components)
+    if isinstance(first, kinds.Distribution):
         names = [name for name in first.arg_constraints if hasattr(first, name)]
         parameters = {name: _stacked([getattr(o, name) for o in outputs]) for name in names}
-        return type(first)(**parameters)
+        return type(first)(**parameters, validate_args=False)  # the task names a bad sample
     if isinstance(first, Mapping) and not first.keys() & set(OUTPUT_KEYS):
         return {key: _stacked([output[key] for output in outputs]) for key in first}
     return torch.stack([torch.atleast_1d(main_output(output)) for output in outputs], dim=1)

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from honesteval.core.display import printable
-from honesteval.core.errors import CheckFailed, EvaluationWarning, InputError
+from honesteval.core.errors import CheckFailed, EvaluationWarning, InputError, RankLost
+from honesteval.core.files import to_json
+from honesteval.core.result import Result
 from honesteval.core.secrets import mask_text
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -24,7 +26,7 @@ def explain(error: BaseException) -> tuple[int, str] | None:
     """The exit status and the message for a fault that needs no traceback."""
     if isinstance(error, InputError):
         return BAD_INPUT, str(error)
-    if isinstance(error, CheckFailed):
+    if isinstance(error, CheckFailed | RankLost):
         return FAILED, str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return BAD_INPUT, f"{error.strerror}, so the run is unfinished.\nFree some disk space."
@@ -48,6 +50,20 @@ def plain_warnings() -> Iterator[None]:
         warnings.simplefilter("default", EvaluationWarning)
         warnings.showwarning = show
         yield
+
+
+def printing(evaluation: Callable[[], Result], as_json: bool) -> int:
+    """Print an evaluation's result, also where a strict check then fails it."""
+
+    def show(result: Result) -> None:
+        print(to_json(result.to_json()) if as_json else f"{result!r}\n", end="")
+
+    try:
+        show(evaluation())
+    except CheckFailed as failure:
+        show(failure.result)
+        raise
+    return 0
 
 
 def reporting(command: Callable[[], int]) -> int:

@@ -2,9 +2,12 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+from honesteval.core.errors import InputError
 from honesteval.core.result import Result, load
 
 OUTPUTS = "outputs"
@@ -17,6 +20,35 @@ def open_run(reference: str) -> Result:
 
         return load(Tracking().folder_of(reference))
     return load(reference)
+
+
+def parse_options(words: Sequence[str]) -> dict[str, Any]:
+    """`key=value` words as nested options, with values in the syntax of Hydra's overrides."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    options: dict[str, Any] = {}
+    for word in words:
+        try:
+            override = OverridesParser.create().parse_override(word)
+        except HydraException as error:
+            raise InputError(
+                f"{word!r} is not an option.\nWrite key=value, and quote text with odd characters."
+            ) from error
+        value: Any = override.value()
+        *parents, key = override.key_or_group.split(".")
+        node = options
+        for parent in parents:
+            inner = node.get(parent, {})  # `post_processing=conformal`, then its options
+            node[parent] = node = inner if isinstance(inner, dict) else {"name": inner}
+        node[key] = _unquoted(value.list if hasattr(value, "list") else value)
+    return options
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unquoted(item) for key, item in value.items()}
+    return list(map(_unquoted, value)) if isinstance(value, list) else getattr(value, "text", value)
 
 
 def launch_id() -> str:

@@ -69,6 +69,13 @@ def join(parts: Sequence[Mapping[str, Array]]) -> Fields:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def copied(fields: Mapping[str, Array]) -> Fields:
+    return {
+        name: ragged(item.copy() for item in column) if column.dtype == object else column.copy()
+        for name, column in fields.items()
+    }
+
+
 def size_in_bytes(fields: Mapping[str, Array]) -> int:
     return sum(
         sum(getattr(item, "nbytes", 8) for item in column)

@@ -15,6 +15,10 @@ OUTPUT_KEYS = ("logits", "probs", "out", "output", "outputs", "predictions", "pr
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
+class OneByOne(list[Any]):
+    """Inputs of different sizes, which the model is given one at a time."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """One batch as the loader gave it, with what the engine knows of it."""
@@ -65,6 +69,8 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     elif hasattr(value, "shape"):
         yield value
+    elif hasattr(value, "log_prob"):  # a torch Distribution, perhaps around another
+        yield from leaves(vars(value))
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -83,7 +89,7 @@ def count_samples(batch: Any) -> int:
     inputs, target = split(batch)
     columns: list[Any] = [find(batch, [ID_KEY]), point_ends(batch), target, inputs, *leaves(batch)]
     for column in columns:
-        if isinstance(column, list | tuple) or getattr(column, "ndim", 0):
+        if isinstance(column, list | tuple) or getattr(column, "ndim", 0) > 0:
             return len(column)
     raise InputError(
         f"a batch ({type(batch).__name__}) holds no array with a row a sample.\n"

@@ -18,6 +18,7 @@ _LIBRARIES = (
 def environment() -> dict[str, Any]:
     loaded = {name: sys.modules[name] for name in _LIBRARIES if name in sys.modules}
     return {
+        "id": os.urandom(16).hex(),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": list(sys.orig_argv),
         "versions": {

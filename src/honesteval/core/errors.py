@@ -21,6 +21,10 @@ class CheckFailed(RuntimeError):
         self.result = result
 
 
+class RankLost(RuntimeError):
+    """Another process of a distributed evaluation failed or died."""
+
+
 class EvaluationWarning(UserWarning):
     """The numbers may not mean what they seem to."""
 

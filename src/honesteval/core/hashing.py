@@ -62,6 +62,8 @@ def label_hashes(targets: Array) -> Array:
     """One hash a unit. A label keeps its hash from one integer or float type to another."""
     if targets.ndim == 1 and targets.dtype.kind in "biu":
         return mix(targets)
+    if targets.ndim == 1 and targets.dtype.kind == "f":
+        return mix((targets.astype(np.float32) + np.float32(0)).view(np.uint32))  # -0 is 0
     return np.array([content_hash(_plain(target)) for target in targets], dtype=np.uint64)
 
 

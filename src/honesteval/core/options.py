@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -36,7 +37,11 @@ def to_spec(value: Any) -> Any:
     if callable(value):
         named = value if hasattr(value, "__qualname__") else type(value)
         return {"user_code": f"{named.__module__}.{named.__qualname__}"}
-    return value
+    if hasattr(value, "tolist"):
+        return to_spec(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
 def with_user_code(spec: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """Keeping passwords and tokens out of all that is saved, logged or printed."""
 
+import functools
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 MASK = "***"
+_SHORTEST = 8  # a shorter value of a variable may be in any text by chance
 # The last word of a key decides, so that `hf_token` is masked and `max_tokens` is not.
 _SECRET_KEY = re.compile(
     r"(^|[._\-]|(?-i:(?<=[a-z])(?=[A-Z])))"
@@ -21,8 +24,15 @@ def is_secret(key: object) -> bool:
     return bool(_SECRET_KEY.search(str(key))) and not _TOKENISER_KEY.search(str(key))
 
 
+@functools.lru_cache(maxsize=1)
+def _secrets_in(variables: tuple[tuple[str, str], ...]) -> list[str]:
+    return [value for name, value in variables if is_secret(name) and len(value) >= _SHORTEST]
+
+
 def mask_text(text: str) -> str:
     """Masks the password in a URI, and the value in `token=...` or `{password: ...}`."""
+    for known in _secrets_in(tuple(os.environ.items())) if len(text) >= _SHORTEST else ():
+        text = text.replace(known, MASK)
     key, sign, value = text.partition("=")
     if sign and value and is_secret(key) and not re.search(r"[\s/]", key):
         return text if value.startswith("${") else f"{key}={MASK}"
@@ -37,7 +47,8 @@ def masked(value: Any, secret: bool = False) -> Any:
     if isinstance(value, Mapping):
         return {key: masked(item, secret or is_secret(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [masked(item, secret) for item in value]
+        flags = [False, *(str(item).startswith("--") and is_secret(item) for item in value)]
+        return [masked(item, secret or flag) for item, flag in zip(value, flags, strict=False)]
     if value is None or isinstance(value, bool):
         return value
     if secret and not re.fullmatch(r"\$\{oc\.env:\w+\}", str(value)):

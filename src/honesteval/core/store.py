@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from honesteval.core import shards
-from honesteval.core.arrays import Array, Fields, join, size_in_bytes, take
+from honesteval.core.arrays import Array, Fields, copied, join, size_in_bytes, take
 from honesteval.core.errors import InputError, sample_name
 from honesteval.core.files import FORMAT, damaged, inside, read_json, replacing, write_json
 from honesteval.core.hashing import label_hashes
 
 FOLDER = "predictions"
 MANIFEST = f"{FOLDER}/manifest.json"
+PROGRESS = f"{FOLDER}/progress.json"  # the manifest so far, while the run is unfinished
 TEST = "test"  # the set that is reported on, whatever the split is called
 METADATA = "metadata/"
 SHARD_BYTES = 16 << 20
-SHARD_SECONDS = 60  # bounds the work that a killed run loses
 _IDENTITY = ("ids", "input_hashes", "label_hashes", "groups")
 
 
@@ -34,27 +34,31 @@ class Predictions:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
         self.facts: dict[str, Any] = {}
+        self.notes: dict[str, Any] = {}  # what resuming needs
         self.sets: dict[str, list[Any]] = {}  # fields in memory; manifest entries on disk
         self._pending: dict[str, list[Fields]] = defaultdict(list)
         self._pending_bytes = 0
-        self._flushed_at = time.monotonic()
+        self._started_at = self._flushed_at = time.monotonic()
         self._identities: dict[str, Fields] = {}
 
     @classmethod
-    def open(cls, folder: Path) -> "Predictions":
-        manifest = read_json(folder, MANIFEST)
+    def open(cls, folder: Path, name: str = MANIFEST) -> "Predictions":
+        manifest = read_json(folder, name)
         saved = cls(folder)
         try:
             saved.facts, saved.sets = dict(manifest["facts"]), dict(manifest["sets"])
+            saved.notes = dict(manifest.get("notes", {}))
         except (KeyError, TypeError, ValueError) as error:
-            raise damaged(folder / MANIFEST, repr(error)) from error
+            raise damaged(folder / name, repr(error)) from error
         return saved
 
     def add(self, name: str, fields: Fields) -> None:
         """Append units to a set. They are copied, since models and loaders reuse their buffers."""
-        self._pending[name].append({key: _copy(column) for key, column in fields.items()})
+        self._pending[name].append(copied(fields))
         self._pending_bytes += size_in_bytes(fields)
-        overdue = time.monotonic() - self._flushed_at > SHARD_SECONDS
+        # A killed run loses a second, or a twentieth of its work so far.
+        waited = time.monotonic() - self._flushed_at
+        overdue = waited > max(1, (self._flushed_at - self._started_at) / 20)
         if overdue or self._pending_bytes >= SHARD_BYTES:
             self.flush()
 
@@ -64,13 +68,21 @@ class Predictions:
             shard = fields if self.folder is None else self._write(self.folder, name, fields)
             self.sets.setdefault(name, []).append(shard)
         self._pending.clear()
+        if self.notes:
+            self._write_manifest(PROGRESS, notes=self.notes)
         self._pending_bytes, self._flushed_at = 0, time.monotonic()
 
     def close(self) -> None:
         self.flush()
+        self._write_manifest(MANIFEST)
+
+    def _write_manifest(self, name: str, **more: Any) -> None:
         if self.folder is not None:
-            manifest = {"format": FORMAT, "facts": self.facts, "sets": self.sets}
-            write_json(self.folder / MANIFEST, manifest)
+            manifest = {"format": FORMAT, "facts": self.facts, "sets": self.sets, **more}
+            write_json(self.folder / name, manifest)
+
+    def files(self) -> list[str]:
+        return [f"{FOLDER}/{shard['file']}" for own in self.sets.values() for shard in own]
 
     def copy_to(self, other: "Predictions") -> None:
         other.facts = dict(self.facts)
@@ -118,13 +130,6 @@ def _identity(fields: Fields) -> Fields:
     if "targets" in fields and "label_hashes" not in fields:
         columns["label_hashes"] = label_hashes(fields["targets"])
     return columns
-
-
-def _copy(column: Array) -> Array:
-    copy = column.copy()
-    for position in range(len(copy) if copy.dtype == object else 0):
-        copy[position] = copy[position].copy()
-    return copy
 
 
 def _read(folder: Path, shard: dict[str, Any]) -> Fields:

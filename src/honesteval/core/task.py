@@ -5,6 +5,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 from honesteval.core.arrays import Array, Fields
@@ -13,7 +14,7 @@ from honesteval.core.errors import InputError, unknown
 from honesteval.core.exhibits import Confusion, Figure, Table
 from honesteval.core.metric import Panel
 from honesteval.core.options import build, validate, with_user_code
-from honesteval.core.result import Check, Scores
+from honesteval.core.result import Check, Result, Scores
 from honesteval.core.store import Predictions
 
 _TASKS: dict[str, type["Task"]] = {}
@@ -28,6 +29,7 @@ class Given:
     kind: str  # logits, probs or predictions
     values: Any
     confidence: Any = None
+    seed: int = 0
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Analysis:
     fitted: dict[str, Any] = field(default_factory=dict)  # saved as fitted.json
     confusion: Confusion | None = None
     checks: Callable[[], list[Check]] = list
+    warnings: list[Check] = field(default_factory=list)  # reported even where checks are off
+    files: Callable[[Result, Path], None] = lambda result, folder: None  # exports on request
     tables: Callable[[], dict[str, Table]] = dict  # each saved as NAME.csv
     figures: Callable[[Scores], list[Figure]] = lambda scores: []
     mistakes: Callable[[], Table] = dict  # the worst units first, with an `id` column

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from honesteval.core.batches import Step, map_leaves, split
+from honesteval.core.batches import OUTPUT_KEYS, OneByOne, Step, main_output, map_leaves, split
 from honesteval.core.errors import InputError, listed
 
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -90,7 +90,10 @@ def make_step(
     def default(model: Any, batch: Any) -> tuple[Any, Any]:
         inputs, target = split(batch)
         inputs = to_device(inputs, device)
-        return call(model, inputs if half is None else map_leaves(narrow, inputs)), target
+        inputs = inputs if half is None else map_leaves(narrow, inputs)
+        if isinstance(inputs, OneByOne):
+            return _rejoined([model(one[None]) for one in inputs]), target
+        return call(model, inputs), target
 
     def users(model: Any, batch: Any) -> tuple[Any, Any]:
         assert step is not None
@@ -109,6 +112,14 @@ def make_step(
             return plain(model, batch)
 
     return at_precision
+
+
+def _rejoined(outputs: list[Any]) -> Any:
+    """Outputs for single samples as one batch, or as a list where their sizes differ."""
+    if isinstance(outputs[0], Mapping) and not outputs[0].keys() & set(OUTPUT_KEYS):
+        return {key: _rejoined([output[key] for output in outputs]) for key in outputs[0]}
+    parts = [main_output(output)[0] for output in outputs]
+    return torch.stack(parts) if len({part.shape for part in parts}) == 1 else parts
 
 
 def call(model: Any, inputs: Any) -> Any:

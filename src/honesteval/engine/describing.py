@@ -55,6 +55,8 @@ def describe_dataset(dataset: Any) -> dict[str, Any]:
     transform = getattr(dataset, "transform", None) or getattr(dataset, "transforms", None)
     if transform is not None:
         data["transform"] = stable_repr(transform)
+    if isinstance(stimulus := getattr(dataset, "stimulus", None), dict):
+        data["stimulus"] = stimulus
     return {"data": {"name": type(dataset).__name__, **data}}
 
 

@@ -12,38 +12,49 @@ from honesteval.core.batches import main_output, required_target
 from honesteval.core.errors import warn
 from honesteval.core.options import conform
 from honesteval.engine.calling import device_of, make_step, unwrapped
-from honesteval.engine.reading import Reading
+from honesteval.engine.ranks import Ranks
+from honesteval.engine.sharing import reading_for
 from honesteval.engine.state import borrowed
 
 
-def evaluate(model: Any, loader: Any, n_classes: int) -> dict[str, Any]:
+def evaluate(
+    model: Any, loader: Any, n_classes: int, *, distributed: bool = False
+) -> dict[str, Any]:
     """`accuracy` and `macro_f1` as floats, and `confusion` as int64 [true, predicted].
 
     Macro F1 is the mean over all classes; one that is neither labelled nor predicted scores 0.
-    The model's modes and every random generator are left as they were.
+    The model's modes and every random generator are left as they were. With `distributed`, every
+    rank must call it, and all get the numbers of the whole set.
     """
     if type(n_classes) is not int or not 1 <= n_classes <= checked.MAX_CLASSES:
         n_classes = conform(
             n_classes, Annotated[int, Interval(ge=1, le=checked.MAX_CLASSES)], "n_classes"
         )
     n_classes = max(n_classes, 2)
-    model, reading = unwrapped(model), Reading(loader)
-    step = make_step(model, device_of(model), None, None)
-    cells = []
-    with borrowed(model, [loader]):
+    model, ranks = unwrapped(model), Ranks(distributed)
+    reading, step = reading_for(ranks, loader, None), make_step(model, device_of(model), None, None)
+
+    def count() -> list[tuple[Array, Array]]:
+        """Each batch's ids, and its cells of the matrix."""
+        parts = []
         for batch in reading:
             output, target = step(model, batch.raw)
             logits = checked.class_scores(main_output(output), len(batch.ids), n_classes)
             labels = checked.class_labels(required_target(target), batch.ids, n_classes)
-            cells.append(labels * n_classes + _argmax(logits, batch.ids))
+            parts.append((batch.ids, labels * n_classes + _argmax(logits, batch.ids)))
+        return parts
+
+    with borrowed(model, [loader]), ranks.same_buffers(model):
+        reading.start()
+        parts = [part for own in ranks.each(count) for part in own]
     checks = reading.audit()
-    drawn = np.concatenate(cells)
+    cells = np.concatenate([cells for _, cells in parts])
     for check in checks:
         warn(f"[{check.code}] {check.message}")
-    if checks:
-        ids = np.concatenate([seen[0] for seen in reading.seen])
-        drawn = drawn[np.unique(ids, return_index=True)[1]]
-    return _summary(drawn, n_classes)
+    if checks or ranks.many:
+        ids = np.concatenate([ids for ids, _ in parts])
+        cells = cells[np.unique(ids, return_index=True)[1]]
+    return _summary(cells, n_classes)
 
 
 def _argmax(logits: Array, ids: Array) -> Array:

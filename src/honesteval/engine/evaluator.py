@@ -1,8 +1,7 @@
 """`Evaluator`: runs a model once, saves its predictions, and scores them."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,25 @@ import torch
 
 from honesteval.core.arrays import Fields
 from honesteval.core.batches import Step
-from honesteval.core.environment import environment
-from honesteval.core.errors import warn
+from honesteval.core.errors import InputError, warn
 from honesteval.core.files import PathLike
 from honesteval.core.hashing import UNREADABLE
 from honesteval.core.options import conform, to_spec
 from honesteval.core.overlap import refuse_fitting_on_scored
 from honesteval.core.plan import Plan
 from honesteval.core.result import Result
-from honesteval.core.secrets import masked
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Task
-from honesteval.engine import calling, describing, folder
+from honesteval.engine import calling, describing, folder, resuming
 from honesteval.engine.columns import sample_columns
 from honesteval.engine.inspection import inspect_model
 from honesteval.engine.loop import Loop
+from honesteval.engine.ranks import Ranks
 from honesteval.engine.reading import Reading, input_of, input_of_several
-from honesteval.engine.scoring import base_provenance, conclude, merged
-from honesteval.engine.selection import selected_on_test, selection_of
+from honesteval.engine.recording import Recording
+from honesteval.engine.scoring import merged
 from honesteval.engine.sets import named_loaders, severities
+from honesteval.engine.sharing import reading_for
 from honesteval.engine.state import borrowed
 from honesteval.engine.weights import tensor_digests, weights_sha256
 
@@ -85,50 +84,49 @@ class Evaluator:
         ood: Any = None,
         shift: Any = None,
         train: Any = None,
+        pretrain: Any = None,
         provenance: Mapping[str, Any] | None = None,
+        resume: bool = False,
     ) -> Result:
         """Evaluate the model as it is; `checkpoint` is recorded, not loaded.
 
-        `provenance` adds to what is recorded, such as `{"data": {"revision": "v2"}}`.
+        `provenance` adds to what is recorded, such as `{"data": {"revision": "v2"}}`. With
+        `resume`, `out` is an unfinished run, which is continued.
         """
-        further = {"train": train, "calibration": calibration, "ood": ood, "shift": shift}
-        loaders = named_loaders(self.task, loader, further)
+        further = {"pretrain": pretrain, "train": train, "calibration": calibration}
+        loaders = named_loaders(self.task, loader, {**further, "ood": ood, "shift": shift})
         self.task.prepare([name for name in loaders if name != TEST], self._plan.named_metrics)
         columns, levels = sample_columns(groups, metadata), severities(severity, loaders)
-        record = merged(base_provenance(split), describing.describe_checkpoint(checkpoint))
-        selection = None if checkpoint is None else selection_of(Path(record["checkpoint"]["path"]))
-        if selection is not None:
-            record["checkpoint"]["selection"] = {
-                key: value for key, value in selection.items() if key != "input_hashes"
-            }
-        with (
-            folder.claimed(out) as claimed,
-            folder.publishing(self._tracking) as publish,
-            self._running(model, loaders, Predictions(claimed)) as (loop, readings, device),
-        ):
+        if resume and out is None:
+            raise InputError("resume needs the folder of the unfinished run.\nPass it as out.")
+        if out is not None:
+            check = resuming.unfinished_record if resume else folder.refuse_taken
+            Ranks(self._distributed).on_first(lambda: check(Path(out).expanduser()))
+        with ExitStack() as stack:
+            loop, readings, device = stack.enter_context(
+                self._running(model, loaders, Predictions())
+            )
             digests = tensor_digests(loop.model)
-            record = merged(
-                record,
-                environment(),
+            if len(set(loop.ranks.gather(weights_sha256(digests)))) > 1:
+                raise InputError("the ranks hold different weights.\nLoad the same on each.")
+            recording = Recording(stack, loop, readings, self._plan)
+            known = merged(
                 describing.describe_model(loop.model, device, self._precision),
-                describing.describe_dataset(readings[TEST].dataset),
                 {"model": {"weights_sha256": weights_sha256(digests)}},
+                {"hardware": {"processes": loop.ranks.size}},
+                describing.describe_dataset(readings[TEST].dataset),
                 to_spec(provenance or {}),
             )
+            loop.ids_only = out is not None and not loop.ranks.is_first
+            loop.ranks.on_first(
+                lambda: recording.open(known, split, checkpoint, out, resume, self._tracking)
+            )
             self._predict(loop, readings, columns)
-            saved = loop.saved
-            checks, scores = inspect_model(loop, readings[TEST], digests, self._plan, record)
-            checks += selected_on_test(selection, saved.identity(TEST), split) if selection else []
-            saved.facts |= {
-                "checks": [asdict(check) for check in loop.checks + checks],
-                "metrics": {key: asdict(score) for key, score in scores.items()},
-                "severity": levels,
-                "task": to_spec(self.task),
-            }
-            saved.close()
-            result = conclude(self._plan, saved, masked(record))
-            wanted = claimed is not None or self._tracking
-            publish(result, claimed, _worst_inputs(result, readings[TEST]) if wanted else {})
+            found = loop.ranks.each(
+                lambda: inspect_model(loop, readings[TEST], digests, self._plan, known)
+            )
+            checks, scores = next(own for own in found if own is not None)
+            result = recording.finish(checks, scores, levels)
         return folder.announce(result)
 
     @contextmanager
@@ -136,13 +134,17 @@ class Evaluator:
         self, model: Any, loaders: Mapping[str, Any], saved: Predictions
     ) -> Iterator[tuple[Loop, dict[str, Reading], torch.device | None]]:
         """The model in eval mode on its device, and all that a pass over each loader needs."""
-        model = calling.unwrapped(model)
-        with calling.placed(model, self._device) as device, borrowed(model, loaders.values()):
+        model, ranks = calling.unwrapped(model), Ranks(self._distributed)
+        with (
+            calling.placed(model, self._device) as device,
+            borrowed(model, loaders.values()),
+            ranks.same_buffers(model),
+        ):
             step = calling.make_step(model, device, self._step, self._precision)
             hashed = input_of if self._step is None else input_of_several
             pin = device is not None and device.type == "cuda"
-            readings = {name: Reading(loader, hashed, pin) for name, loader in loaders.items()}
-            loop = Loop(self.task, model, step, saved, self._plan.seed, self._progress)
+            readings = {name: reading_for(ranks, own, hashed, pin) for name, own in loaders.items()}
+            loop = Loop(self.task, model, step, saved, self._plan.seed, ranks, self._progress)
             yield loop, readings, device
 
     def _predict(self, loop: Loop, readings: Mapping[str, Reading], columns: Fields) -> None:
@@ -162,9 +164,3 @@ def _shifted(name: str, reading: Reading, columns: Fields) -> Fields:
     """A shifted set as long as the test set is taken for its copy, and keeps its groups."""
     alike = "groups" in columns and reading.size == len(columns["groups"])
     return {"groups": columns["groups"]} if alike and name.startswith("shift") else {}
-
-
-def _worst_inputs(result: Result, reading: Reading) -> dict[Any, Any]:
-    ids = np.asarray(result._analysis.mistakes().get("id", [])).tolist()
-    items = {sample_id: reading.item(sample_id) for sample_id in ids}
-    return {sample_id: input_of(item) for sample_id, item in items.items() if item is not None}

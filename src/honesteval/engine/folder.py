@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from honesteval.core.errors import CheckFailed, InputError, warn
-from honesteval.core.files import PathLike, write_json
+from honesteval.core.files import PathLike, file_sha256, write_json
 from honesteval.core.result import PROVENANCE, RESULTS, Result
 from honesteval.core.secrets import masked
-from honesteval.core.store import FOLDER, Predictions
+from honesteval.core.store import FOLDER, MANIFEST, PROGRESS, Predictions
 
 CONFIG = "config.yaml"
 FITTED = "fitted.json"
@@ -46,19 +46,31 @@ def claim(out: PathLike) -> Path:
 
 
 @contextlib.contextmanager
-def claimed(out: PathLike | None) -> Iterator[Path | None]:
-    """`claim`, undone if the run fails before it has saved a prediction."""
-    existed = out is not None and Path(out).expanduser().exists()
-    folder = None if out is None else claim(out)
+def claimed(out: PathLike | None, resume: bool = False) -> Iterator[Path | None]:
+    """`claim`, held by a lock, and undone if the run fails before it has saved a prediction."""
+    if out is None:
+        yield None
+        return
+    from filelock import FileLock, Timeout
+
+    existed = Path(out).expanduser().exists()
+    folder = Path(out).expanduser().resolve() if resume else claim(out)
     try:
-        yield folder
+        lock = FileLock(folder / FOLDER / ".lock", timeout=3).acquire()
+    except Timeout as error:
+        raise InputError(f"the run in {folder} is still under way.\nWait for it.") from error
+    try:
+        with lock:
+            yield folder
     except BaseException:
-        if folder is not None and not any((folder / FOLDER).glob("*.safetensors")):
+        if not any((folder / FOLDER).glob("*.safetensors")):
             shutil.rmtree(folder / FOLDER, ignore_errors=True)
             if not existed:
                 with contextlib.suppress(OSError):
                     folder.rmdir()
         raise
+    finally:
+        (folder / FOLDER / ".lock").unlink(missing_ok=True)
 
 
 def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None) -> None:
@@ -71,25 +83,34 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         saved = Predictions(folder)
         result._saved.copy_to(saved)
         saved.close()
-    write_json(folder / PROVENANCE, result.provenance)
-    config = result.provenance.get("config") or masked(result.provenance["evaluation"])
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    (folder / CONFIG).write_text(text, encoding="utf-8")
-    if result._analysis.fitted:
-        write_json(folder / FITTED, result._analysis.fitted)
-    write_exhibits(folder, result, result._analysis, inputs or {})
-    write_json(folder / RESULTS, result.to_json())
+    # In a folder of their own first, which tells them from whatever else the user keeps here.
+    with tempfile.TemporaryDirectory(dir=folder / FOLDER, prefix=".") as name:
+        staged = Path(name)
+        config = result.provenance.get("config") or masked(result.provenance["evaluation"])
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        (staged / CONFIG).write_text(text, encoding="utf-8")
+        if result._analysis.fitted:
+            write_json(staged / FITTED, result._analysis.fitted)
+        result._analysis.files(result, staged)
+        write_exhibits(staged, result, result._analysis, inputs or {})
+        write_json(staged / RESULTS, result.to_json())
+        files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
+        result.provenance["files"] = {**files, MANIFEST: file_sha256(folder / MANIFEST)}
+        write_json(staged / PROVENANCE, result.provenance)
+        for file in sorted(staged.iterdir(), key=lambda file: file.name == RESULTS):
+            file.replace(folder / file.name)
+    (folder / PROGRESS).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def publishing(tracking: Any) -> Iterator[Callable[..., None]]:
+def publishing(tracking: Any, own_id: str) -> Iterator[Callable[..., None]]:
     """Yields `publish(result, folder, inputs)`, which writes and logs the run as asked."""
     with contextlib.ExitStack() as stack:
         log = None
         if tracking:
             from honesteval.tracking import Tracking
 
-            log = stack.enter_context(Tracking.of(tracking).run())
+            log = stack.enter_context(Tracking.of(tracking).run(own_id))
 
         def publish(result: Result, folder: Path | None, inputs: Any = None) -> None:
             result.path = folder
@@ -97,8 +118,8 @@ def publishing(tracking: Any) -> Iterator[Callable[..., None]]:
                 folder = claim(stack.enter_context(tempfile.TemporaryDirectory()))
             if folder is not None:
                 write(result, folder, inputs)
-            if log is not None:
-                log(result, folder)
+                if log is not None:
+                    log(result, folder)
 
         yield publish
 

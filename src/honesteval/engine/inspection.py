@@ -8,12 +8,12 @@ import torch
 from honesteval.core.errors import warn
 from honesteval.core.plan import Plan
 from honesteval.core.result import Check, Scores
+from honesteval.core.seeding import reseed
 from honesteval.engine import model_checks
 from honesteval.engine.complexity import complexity
 from honesteval.engine.loop import Loop
 from honesteval.engine.reading import Reading
 from honesteval.engine.specimens import Specimens
-from honesteval.engine.state import reseed
 from honesteval.engine.weights import stand_in, tensor_digests
 
 _UNTRAINED = Check(
@@ -26,8 +26,10 @@ _UNTRAINED = Check(
 
 def inspect_model(
     loop: Loop, reading: Reading, digests: dict[str, str], plan: Plan, record: Mapping[str, Any]
-) -> tuple[list[Check], Scores]:
-    """`digests` are those of the weights before the evaluation."""
+) -> tuple[list[Check], Scores] | None:
+    """`digests` are those of the weights before. A rank that had no samples learns nothing."""
+    if not reading.seen:
+        return None
     checks = [_UNTRAINED] if record["model"].get("untrained") else []
     if "weights-changed" in plan.checks:
         checks += model_checks.weights_changed(digests, tensor_digests(loop.model))

@@ -1,19 +1,28 @@
 """The model's one pass over a set, streamed into saved predictions."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from honesteval.core.arrays import Fields, take
-from honesteval.core.batches import Batch, Step, count_samples
+import numpy as np
+
+from honesteval.core.arrays import Fields, copied, size_in_bytes, take
+from honesteval.core.batches import Batch, Step, count_samples, split
 from honesteval.core.errors import InputError
+from honesteval.core.hashing import content_hash, sample_seeds
 from honesteval.core.result import Check
-from honesteval.core.store import TEST, Predictions
+from honesteval.core.seeding import reseed, torch_generators
+from honesteval.core.store import SHARD_BYTES, TEST, Predictions, identity_columns
 from honesteval.core.task import Task
 from honesteval.engine.columns import refuse_other_length
+from honesteval.engine.ranks import Ranks
 from honesteval.engine.reading import Loaded, Reading
-from honesteval.engine.state import reseed
+from honesteval.engine.resuming import Done
+
+_ROUND_SECONDS = 1.0  # how long ranks work between exchanges
+Piece = tuple[int, Fields]  # a batch's mark, and its fields
 
 
 @dataclass
@@ -23,30 +32,65 @@ class Loop:
     step: Step
     saved: Predictions
     seed: int
+    ranks: Ranks
     progress: bool = False
+    ids_only: bool = False  # for ranks that leave the saving to the first
     checks: list[Check] = field(default_factory=list)
 
     def run(self, name: str, reading: Reading, columns: Fields) -> None:
         """Add a set. One that the task takes no predictions on leaves its ids and hashes."""
-        role = name.partition("/")[0]
-        reseed(self.seed)
+        reading.start()
         if reading.size is not None:
-            refuse_other_length(columns, reading.size)
-        with _progress_bar(name, reading.size, self.progress) as advance:
-            for loaded in reading:
-                fields = {"ids": loaded.ids, **_columns_of(loaded, columns, reading)}
-                if loaded.input_hashes is not None:
-                    fields["input_hashes"] = loaded.input_hashes
-                if role == TEST or role in self.task.roles:
-                    fields |= self._predict(Batch(loaded.raw, loaded.ids, role, self.seed))
-                self.saved.add(name, fields)
-                advance(len(loaded.ids))
-        self.saved.flush()
+            self.ranks.each(lambda: refuse_other_length(columns, reading.size or 0))
+        done = self.ranks.on_first(lambda: Done(self.saved, name))
+        reseed(self.seed)
+        with _progress_bar(name, reading.size, self.progress and self.ranks.is_first) as advance:
+            for mark, fields in self._pooled(self._pieces(name, reading, columns, done)):
+                self.saved.notes.setdefault("batches", {}).setdefault(name, []).append(mark)
+                self.saved.add(name, identity_columns(fields) if self.ids_only else fields)
+                advance(len(fields["ids"]))
+        done.refuse_unmet(set().union(*self.ranks.gather(done.met)))
         self.checks += reading.audit("" if name == TEST else name)
         if reading.size is None:
-            refuse_other_length(columns, sum(len(seen[0]) for seen in reading.seen))
+            count = sum(len(seen[0]) for seen in reading.seen)
+            self.ranks.each(lambda: refuse_other_length(columns, count))
+        self.ranks.each(self.saved.flush)
+
+    def _pieces(self, name: str, reading: Reading, columns: Fields, done: Done) -> Iterator[Piece]:
+        role = name.partition("/")[0]
+        for loaded in reading:
+            fields = {"ids": loaded.ids, **_columns_of(loaded, columns, reading)}
+            if loaded.input_hashes is not None:
+                fields["input_hashes"] = loaded.input_hashes
+            resumable = self.saved.folder is not None or self.ids_only
+            mark = content_hash([fields, split(loaded.raw)[1]]) if resumable else 0
+            if not done.holds(mark, loaded.ids):
+                if role == TEST or role in self.task.roles:
+                    fields |= self._predict(Batch(loaded.raw, loaded.ids, role, self.seed))
+                yield mark, fields
+
+    def _pooled(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """All ranks' pieces, exchanged in rounds, so that no folder need be shared."""
+        if not self.ranks.many:
+            yield from pieces
+            return
+
+        def work_a_round() -> list[Piece]:
+            made, size, deadline = [], 0, time.monotonic() + _ROUND_SECONDS
+            for mark, fields in pieces:
+                made.append((mark, copied(fields)))
+                size += size_in_bytes(fields)
+                if size > SHARD_BYTES / self.ranks.size or time.monotonic() > deadline:
+                    break
+            return made
+
+        while any(rounds := self.ranks.each(work_a_round)):
+            yield from (piece for made in rounds for piece in made)
 
     def _predict(self, batch: Batch) -> Fields:
+        # By the batch and not by its turn, so that a resumed run draws the same dropout masks.
+        for generator in torch_generators():
+            generator.manual_seed(int(sample_seeds(batch.ids[:1], self.seed)[0] >> np.uint64(1)))
         try:
             return self.task.predict(self.model, batch, self.step)
         except InputError as error:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.batches import Step, leaves
@@ -50,8 +49,7 @@ def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) 
 
     def outputs(stop: int) -> list[Array]:
         output = step(model, specimens.batch(0, stop))[0]
-        parts = vars(output) if isinstance(output, torch.distributions.Distribution) else output
-        arrays = [to_numpy(part).copy() for part in leaves(parts) if part.ndim]
+        arrays = [to_numpy(part).copy() for part in leaves(output) if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
     together = outputs(specimens.count)

@@ -107,10 +107,16 @@ class Reading:
         self.reordered = False
         self.seen: list[tuple[Array, Array, Array | None]] = []  # ids, positions and hashes
         self.withheld = 0  # samples of a stream that drop_last held back
+        self._handed_out: deque[Any] = deque()
+
+    def start(self) -> None:
+        """What ranks must do together before a pass."""
+
+    def _default_ids(self, positions: Array) -> Array:
+        return positions
 
     def __iter__(self) -> Iterator[Loaded]:
-        handed_out: deque[Any] = deque()
-        position = 0
+        handed_out, position = self._handed_out, 0
         for batch in self._tapped(handed_out):
             raw, size, hashes, reordered = (
                 batch if isinstance(batch, _Collated) else _Collated(batch, None)
@@ -129,7 +135,7 @@ class Reading:
                 hashes = _row_hashes(self.input_of(raw), size, batches.point_ends(raw))
             self.reordered |= reordered
             self.first = raw if self.first is None else self.first
-            self.seen.append((_ids(raw, positions), positions, hashes))
+            self.seen.append((_ids(raw, self._default_ids(positions)), positions, hashes))
             yield Loaded(raw, *self.seen[-1])
 
     @property
@@ -165,16 +171,17 @@ class Reading:
 
     def audit(self, name: str = "") -> list[Check]:
         """After the pass: whether it held every sample of the dataset, once."""
+        repeated = self._repeated() if self.seen else np.zeros(0)
+        distinct = sum(len(seen[0]) for seen in self.seen) - len(repeated)
+        return self._findings(name, distinct, self.size or distinct + self.withheld, repeated)
+
+    def _findings(self, name: str, distinct: int, size: int, repeated: Array) -> list[Check]:
         the_loader = f"the {name} loader" if name else "the loader"
-        if not self.seen:
+        if not distinct:
             raise InputError(
                 f"{the_loader} gave no samples.\nCheck that the dataset is not empty, that a "
                 "generator is not used up, and that drop_last does not drop the only batch."
             )
-        ids, positions = (np.concatenate([seen[part] for seen in self.seen]) for part in (0, 1))
-        repeated = self._repeated(ids, positions)
-        distinct = len(ids) - len(repeated)
-        size = self.size or distinct + self.withheld
         checks = []
         if distinct < size:
             message = (
@@ -201,7 +208,8 @@ class Reading:
             )
         return checks
 
-    def _repeated(self, ids: Array, positions: Array) -> Array:
+    def _repeated(self) -> Array:
+        ids, positions = (np.concatenate([seen[part] for seen in self.seen]) for part in (0, 1))
         if (ids[1:] > ids[:-1]).all():
             return ids[:0]
         order = np.argsort(ids, kind="stable")

@@ -23,7 +23,7 @@ def sample_checks(saved: Predictions) -> list[Check]:
             "double and make the intervals too narrow: remove them, or give them one group."
         )
         checks.append(Check("duplicate-samples", message))
-    for name in saved.named("train") + saved.named("calibration"):
+    for name in saved.named("pretrain") + saved.named("train") + saved.named("calibration"):
         shared = ids[found_in(test, saved.identity(name)["input_hashes"])]
         if len(shared):
             message = (

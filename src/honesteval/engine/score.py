@@ -58,15 +58,15 @@ def score(
     if out is not None:
         folder.refuse_taken(out)
     given = {"targets": targets, kinds[0]: offered[kinds[0]], "confidence": confidence}
-    saved = _adopt(task, kinds[0], given, ids, sample_columns(groups, metadata))
+    saved = _adopt(plan, kinds[0], given, ids, sample_columns(groups, metadata))
     record = merged(base_provenance(split), environment(), to_spec(provenance or {}))
     result = conclude(plan, saved, masked(record))
-    with folder.claimed(out) as claimed, folder.publishing(tracking) as publish:
+    with folder.claimed(out) as claimed, folder.publishing(tracking, record["id"]) as publish:
         publish(result, claimed)
     return folder.announce(result)
 
 
-def _adopt(task: Task, kind: str, given: dict[str, Any], ids: Any, columns: Any) -> Predictions:
+def _adopt(plan: Plan, kind: str, given: dict[str, Any], ids: Any, columns: Any) -> Predictions:
     arrays: dict[str, Array] = {}
     nested = {name: _by_unit(value, name, arrays) for name, value in given.items()}
     n = len(next(iter(arrays.values())))
@@ -82,12 +82,13 @@ def _adopt(task: Task, kind: str, given: dict[str, Any], ids: Any, columns: Any)
                 "Give each sample an id of its own; pass a patient or a document as groups."
             )
     saved = Predictions()
-    saved.facts["task"] = to_spec(task)
+    saved.facts["task"] = to_spec(plan.task)
     step = -(-SHARD_BYTES * n // max(size_in_bytes(arrays), 1))
     for start in range(0, n, step):
         rows = slice(start, start + step)
         part = {name: _rows(value, rows) for name, value in nested.items()}
-        fields = task.adopt(Given(ids[rows], part["targets"], kind, part[kind], part["confidence"]))
+        values = part["targets"], kind, part[kind], part["confidence"]
+        fields = plan.task.adopt(Given(ids[rows], *values, plan.seed))
         saved.add(TEST, {"ids": ids[rows], **take(columns, rows), **fields})
     saved.close()
     return saved

@@ -30,7 +30,8 @@ def conclude(plan: Plan, saved: Predictions, provenance: dict[str, Any]) -> Resu
     result = Result(
         plan.task.name,
         metrics,
-        [check for code in plan.checks for check in checks if check.code == code],
+        [check for code in plan.checks for check in checks if check.code == code]
+        + analysis.warnings,
         _slices(analysis.panels, plan),
         merged(provenance, _describe(plan, saved)),
     )

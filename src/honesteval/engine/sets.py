@@ -12,11 +12,11 @@ from honesteval.core.task import Task
 def named_loaders(task: Task, test: Any, further: Mapping[str, Any]) -> dict[str, Any]:
     """In the order that they are run: what is fitted on comes first."""
     loaders: dict[str, Any] = {}
-    for role in ("train", "calibration", TEST, "ood", "shift"):
+    for role in ("pretrain", "train", "calibration", TEST, "ood", "shift"):
         given = test if role == TEST else further.get(role)
         if given is None and role != TEST:
             continue
-        if role not in (TEST, "train", *task.roles):
+        if role not in (TEST, "pretrain", "train", *task.roles):
             raise InputError(f"the {task.name} task has no use for a {role} set.\nLeave it out.")
         if isinstance(given, Mapping) and role in ("ood", "shift"):
             loaders |= {f"{role}/{name}": loader for name, loader in given.items()}

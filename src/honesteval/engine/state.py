@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from honesteval.core.seeding import torch_generators
+
 
 @contextlib.contextmanager
 def borrowed(model: Any, loaders: Iterable[Any] = ()) -> Iterator[None]:
@@ -34,7 +36,7 @@ def _set_mode(module: torch.nn.Module, training: bool) -> None:
 
 @contextlib.contextmanager
 def random_state_kept(loaders: Iterable[Any] = ()) -> Iterator[None]:
-    generators = [torch.default_generator, *_cuda_generators()]
+    generators = list(torch_generators())
     for loader in loaders:
         inner = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
         for owner in (loader, getattr(loader, "sampler", None), inner):
@@ -52,17 +54,3 @@ def random_state_kept(loaders: Iterable[Any] = ()) -> Iterator[None]:
         np.random.set_state(numpy_state)
         if mps_state is not None:
             torch.mps.set_rng_state(mps_state)
-
-
-def reseed(seed: int) -> None:
-    """Seed just the generators that `random_state_kept` restores."""
-    for generator in (torch.default_generator, *_cuda_generators()):
-        generator.manual_seed(seed)
-    if torch.backends.mps.is_available():
-        torch.mps.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-
-
-def _cuda_generators() -> tuple[torch.Generator, ...]:
-    return torch.cuda.default_generators if torch.cuda.is_initialized() else ()

@@ -1,0 +1,2 @@
+# Options of the task are keys here too: evaluator.n_bins=7.
+task: classification

@@ -1,0 +1,2 @@
+source: digits
+architecture: cnn

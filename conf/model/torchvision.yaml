@@ -1,0 +1,3 @@
+# A torchvision classifier by name, such as resnet50.
+source: torchvision
+repo: ???

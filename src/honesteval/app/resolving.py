@@ -1,0 +1,38 @@
+"""A composed config as plain values: once to run with, and once without secrets to keep."""
+
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.resolvers import oc
+
+from honesteval.core.errors import InputError
+from honesteval.core.secrets import is_secret, masked
+
+
+def resolved(config: Any) -> Any:
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} is not set.\nAdd {error.full_key}=...") from error
+    except OmegaConfBaseException as error:
+        raise InputError(
+            f"{error.full_key} cannot be resolved ({str(error).splitlines()[0]}).\n"
+            "Correct the ${...} in it, or set the variable that it names."
+        ) from error
+
+
+def recordable(config: DictConfig) -> dict[str, Any]:
+    """Resolved, but for what comes from the environment, and with literal secrets masked."""
+
+    def unresolved(name: str, *default: Any) -> str:
+        shown = [] if is_secret(name) else ["null" if d is None else repr(d) for d in default]
+        return "${oc.env:" + ",".join([name, *shown]) + "}"
+
+    OmegaConf.register_new_resolver("oc.env", unresolved, replace=True)
+    try:
+        return masked(resolved(config))
+    except InputError:  # another resolver needs the variable's real value
+        return masked(OmegaConf.to_container(config))
+    finally:
+        OmegaConf.register_new_resolver("oc.env", oc.env, replace=True)

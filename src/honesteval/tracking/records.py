@@ -1,0 +1,109 @@
+"""A result as MLflow's metrics, params and tags."""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from honesteval.core.display import recorded
+from honesteval.core.result import Result, Scores
+
+ID_TAG = "honesteval.id"
+_LONGEST_KEY = 240  # of MLflow's 250, leaving room for ci_high/
+_LONGEST_VALUE = 6000
+_FROM_PROVENANCE = (
+    *("checkpoint.sha256", "checkpoint.path", "model.name", "model.weights_sha256"),
+    *("model.revision", "data.name", "data.split", "data.fingerprint", "data.n_samples"),
+    *("data.revision", "hardware.device", "hardware.precision", "seed"),
+)
+
+
+def legal_keys(keys: Iterable[str]) -> dict[str, str]:
+    """Each key as MLflow allows it. One that is changed beyond `@` gets a mark of its own."""
+    keys = list(keys)
+    taken = set(keys)
+
+    def legal(key: str) -> str:
+        plain = key.replace("@", "_at_")
+        name = re.sub(r"[^/\w.\- :]", "_", plain)
+        if name != posixpath.normpath(name) or name.startswith(("/", ".")):
+            name = re.sub(r"[/.]", "_", name)  # MLflow takes keys for paths
+        if name == plain and len(name) <= _LONGEST_KEY and (name == key or name not in taken):
+            return name
+        mark = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:6]
+        return f"{name[: _LONGEST_KEY - 7]}_{mark}"
+
+    return {key: legal(key) for key in keys}
+
+
+def metric_points(result: Result) -> Iterator[tuple[str, float, int]]:
+    """Key, value and step. Keys that end in /tN are one curve; undefined values are left out."""
+    scores: Scores = dict(result.metrics)
+    first = next(iter(scores))
+    for column, values in result.slices.items():
+        scores |= {f"slice/{column}/{value}/{first}": own[first] for value, own in values.items()}
+    curves = {key: re.fullmatch(r"(.+)/t(\d+)", key) for key in scores}
+    names = legal_keys({match[1] if match else key for key, match in curves.items()})
+    for key, score in scores.items():
+        match = curves[key]
+        name, step = (names[match[1]], int(match[2])) if match else (names[key], 0)
+        low, high = score.ci or (None, None)
+        for prefix, value in (("", score.value), ("ci_low/", low), ("ci_high/", high)):
+            if value is not None:
+                yield prefix + name, float(value), step
+
+
+def params(result: Result) -> dict[str, str]:
+    provenance = result.provenance
+    task = {k: v for k, v in provenance["evaluation"]["task"].items() if k != "class_names"}
+    values = dict(_flat({**provenance.get("config", {}), "task": task}))
+    known = {key: recorded(provenance, key) for key in _FROM_PROVENANCE}
+    values |= {key: value for key, value in known.items() if value is not None}
+    values.setdefault("checkpoint.sha256", "none")
+    means = {score.definition.averaging for score in result.metrics.values()}
+    rule = task.get("absent_classes")
+    values["averaging"] = "macro" if "macro" in means else min(means - {"none"}, default="none")
+    if rule is not None:
+        values["averaging.absent_classes"] = rule
+    names = legal_keys(values)
+    return {names[key]: _text(value) for key, value in values.items() if value is not None}
+
+
+def tags(result: Result) -> dict[str, str]:
+    provenance = result.provenance
+    values = {
+        "honesteval.task": result.task,
+        "honesteval.version": recorded(provenance, "versions.honesteval"),
+        "honesteval.folder": result.path,
+        "checks": ", ".join(dict.fromkeys(check.code for check in result.checks)) or "none",
+        "mlflow.source.name": " ".join(provenance.get("command", ())),
+        "mlflow.source.type": "LOCAL",
+        "mlflow.source.git.commit": recorded(provenance, "git.commit"),
+        "git.dirty": recorded(provenance, "git.dirty"),
+    }
+    for check in result.checks:
+        key = f"check.{check.code}"
+        values[key] = f"{values.get(key, '')} {check.message}".strip()
+    names = legal_keys(values)
+    return {names[key]: _text(value)[:5000] for key, value in values.items() if value is not None}
+
+
+def run_name(result: Result) -> str:
+    parts = [recorded(result.provenance, key) for key in ("model.name", "data.name", "data.split")]
+    name = " ".join(str(part) for part in parts if part not in (None, "unspecified"))
+    return result.provenance.get("name") or name or result.task
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _text(value: Any) -> str:
+    text = json.dumps(value) if isinstance(value, list | bool) else str(value)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

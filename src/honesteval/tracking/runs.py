@@ -1,0 +1,190 @@
+"""The life of an MLflow run. Whatever happens to the store, the evaluation is not lost."""
+
+import contextlib
+import os
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from honesteval.core.errors import InputError, warn
+from honesteval.core.options import build, validate
+from honesteval.core.process import unwinding_on_sigterm
+from honesteval.core.result import RESULTS, Result
+from honesteval.core.secrets import mask_text
+from honesteval.tracking import records
+from honesteval.tracking.store import Store
+from honesteval.tracking.upload import COMPLETE_TAG, upload
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """Where runs are logged. `parent` is the id of a run to put them under."""
+
+    uri: str | None = None
+    experiment: str = "honesteval"
+    name: str | None = None
+    parent: str | None = None
+
+    def __post_init__(self) -> None:
+        validate(self)
+
+    @classmethod
+    def of(cls, value: Any) -> "Tracking":
+        """From what users give as `tracking`: true or "mlflow", a URI, or a dict of options."""
+        if isinstance(value, Tracking):
+            return value
+        if isinstance(value, Mapping):
+            return build(cls, value, "tracking")
+        if value is True or value == "mlflow":
+            return cls()
+        return cls(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+    @contextlib.contextmanager
+    def run(self, own_id: str) -> Iterator[Callable[[Result, Path], None]]:
+        """Open a run for the time of an evaluation; yields what logs its finished folder."""
+        run = Run(self, own_id)
+
+        def log(result: Result, folder: Path) -> None:
+            try:
+                self.log(result, folder)
+            except Exception as error:
+                warn(self._not_logged(result, error))
+
+        with run.guarded():
+            yield log
+
+    def log(self, result: Result, folder: Path) -> tuple[str, bool]:
+        """Upload a finished run. Returns its MLflow id, and whether it was there already."""
+        store = Store(self.uri)
+        with store.client() as client:
+            run = self._find_or_create(store, client, result.provenance["id"])
+            there = COMPLETE_TAG in run.data.tags
+            if not there:
+                upload(client, run.info.run_id, result, folder)
+                if self.name is not None:
+                    client.update_run(run.info.run_id, name=self.name)
+            return run.info.run_id, there
+
+    def curves(self) -> "Run":
+        """An open run, for values that come step by step."""
+        return Run(self, os.urandom(16).hex()).opened()
+
+    def folder_of(self, run_id: str) -> Path:
+        """The folder of an MLflow run: where it was written if it is still there, else a copy."""
+        store = Store(self.uri)
+        remedy = "Name a run folder, or set MLFLOW_TRACKING_URI to the store that has this run."
+        if store.file is not None and not store.file.exists():
+            raise InputError(f"there is no MLflow store at {store.file}.\n{remedy}")
+        try:
+            with store.client() as client:
+                tags = client.get_run(run_id).data.tags
+                home = Path(tags.get("honesteval.folder", ""))
+                provenance = home / "provenance.json"
+                if (home / RESULTS).is_file() and tags[records.ID_TAG] in provenance.read_text():
+                    return home
+                return Path(client.download_artifacts(run_id, "", _scratch_folder()))
+        except Exception as error:
+            raise InputError(f"MLflow run {run_id}: {_cause(error)}.\n{remedy}") from error
+
+    def _find_or_create(self, store: Store, client: Any, own_id: str) -> Any:
+        if not re.fullmatch(r"\w+", str(own_id)):
+            raise InputError(f"the run's id {own_id!r} is damaged.\nGet an intact copy of the run.")
+        experiment = store.experiment_id(client, self.experiment)
+        with store.locked():
+            if found := client.search_runs([experiment], f"tags.`{records.ID_TAG}` = '{own_id}'"):
+                return found[0]
+            tags = {records.ID_TAG: own_id}
+            tags |= {"mlflow.parentRunId": self.parent} if self.parent else {}
+            return client.create_run(experiment, tags=tags, run_name=self.name or "evaluation")
+
+    def _not_logged(self, result: Result, error: Exception) -> str:
+        if result.path is None:
+            return f"the run was not logged to MLflow ({_cause(error)}). Pass out= to keep runs."
+        command = ["honesteval", "log", str(result.path)]
+        command += ["--uri", mask_text(self.uri)] if self.uri else []
+        command += ["--experiment", self.experiment] * (self.experiment != Tracking.experiment)
+        return (
+            f"the run is saved, but was not logged to MLflow ({_cause(error)}). "
+            f"Upload it later with: {shlex.join(command)}"
+        )
+
+
+class Run:
+    """An open MLflow run. Only a store that is wrongly set up raises; one that is down does not."""
+
+    def __init__(self, tracking: Tracking, own_id: str) -> None:
+        self._tracking, self._own_id = tracking, own_id
+        self._store = Store(tracking.uri)
+        self.id: str | None = None
+        self._warned = False
+
+    def opened(self) -> "Run":
+        try:
+            with self._store.client() as client:
+                run = self._tracking._find_or_create(self._store, client, self._own_id)
+                self.id = run.info.run_id
+                if run.info.status != "RUNNING":  # it is being resumed
+                    client.update_run(self.id, status="RUNNING")
+        except InputError:
+            raise
+        except Exception:  # said when there is something to log
+            self.id = None
+        return self
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator["Run"]:
+        """Open it, and end it as FAILED or KILLED if the block does not complete."""
+        with unwinding_on_sigterm():
+            try:
+                yield self.opened()
+            except BaseException as error:
+                if isinstance(error, Exception):
+                    text = mask_text(str(error))[:5000]
+                    self._send(lambda client: client.set_tag(self.id, "error", text), quiet=True)
+                self.close("FAILED" if isinstance(error, Exception) else "KILLED")
+                raise
+
+    def log(self, values: Mapping[str, float], step: int) -> None:
+        def send(client: Any) -> None:
+            from mlflow.entities import Metric
+
+            names, now = records.legal_keys(values), int(time.time() * 1000)
+            points = [Metric(names[key], value, now, step) for key, value in values.items()]
+            client.log_batch(self.id, points, synchronous=True)
+
+        self._send(send)
+
+    def attach(self, files: Sequence[Path]) -> None:
+        self._send(lambda client: [client.log_artifact(self.id, str(file)) for file in files])
+
+    def close(self, status: str = "FINISHED") -> None:
+        self._send(lambda client: client.set_terminated(self.id, status), quiet=True)
+
+    def _send(self, action: Callable[[Any], Any], quiet: bool = False) -> None:
+        try:
+            if self.id is None:
+                raise ConnectionError("the store could not be reached")
+            with self._store.client() as client:
+                action(client)
+        except Exception as error:
+            if not (quiet or self._warned):
+                warn(f"not logged to MLflow ({_cause(error)}); the work goes on.")
+                self._warned = True
+
+
+def _cause(error: Exception) -> str:
+    return mask_text(" ".join((str(error) or type(error).__name__).split()))[:200].rstrip(".")
+
+
+def _scratch_folder() -> str:
+    import atexit
+    import shutil
+
+    folder = tempfile.mkdtemp(prefix="honesteval-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,141 @@
+"""Reaching an MLflow store: quickly if it is down, and safely if many processes make it at once."""
+
+import contextlib
+import logging
+import os
+import socket
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from honesteval.core.errors import InputError
+from honesteval.core.files import replacing
+from honesteval.core.process import environment_defaults
+
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "1"}
+# With MLflow's own settings, one call to a dead server takes four minutes.
+_IMPATIENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_ANSWER_SECONDS = 3
+_SQLITE = "sqlite:///"
+
+
+class Store:
+    """`uri`, else MLFLOW_TRACKING_URI, else SQLite at outputs/mlflow.db."""
+
+    def __init__(self, uri: str | None = None) -> None:
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}outputs/mlflow.db"
+        self.file: Path | None = None
+        if self.uri.startswith(_SQLITE) or (self.uri.endswith(".db") and "://" not in self.uri):
+            self.file = Path(self.uri.removeprefix(_SQLITE)).expanduser().absolute()
+            unquoted = Path(urllib.parse.unquote(str(self.file)))
+            self.file = self.file if self.file.parent.exists() else unquoted
+            self.uri = _sqlite_uri(self.file)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    @contextlib.contextmanager
+    def client(self) -> Iterator[Any]:
+        """An `MlflowClient`. The fluent API would change the environment and the caller's run."""
+        if self.is_server:
+            _wait_for_answer(self.uri)
+        for name, value in QUIET.items():
+            os.environ.setdefault(name, value)
+        import mlflow
+
+        logger = logging.getLogger("mlflow")
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            with environment_defaults(_IMPATIENT):
+                with self.locked():
+                    if self.file is not None and not self.file.exists():
+                        _create(self.file)
+                    client = self._connect(mlflow)
+                yield client
+        finally:
+            logger.setLevel(level)
+
+    def locked(self) -> contextlib.AbstractContextManager[Any]:
+        """Held around what two processes must not do at once to a SQLite store."""
+        if self.file is None:
+            return contextlib.nullcontext()
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.file.with_name(f".{self.file.name}.lock"))
+
+    def _connect(self, mlflow: Any) -> Any:
+        try:
+            return mlflow.MlflowClient(self.uri)
+        except mlflow.exceptions.MlflowException as error:
+            if "out-of-date database schema" in str(error):
+                raise InputError(
+                    "the MLflow store was made by another version of MLflow.\n"
+                    f"Back it up, then run: mlflow db upgrade {self.uri}"
+                ) from error
+            if self.file is None and not self.uri.startswith(("postgres", "mysql", "mssql")):
+                raise InputError(
+                    f"MLflow cannot use the tracking URI {self.uri!r}.\n"
+                    "Give sqlite:///FILE, a database URI, or the address of an MLflow server."
+                ) from error
+            raise
+
+    def experiment_id(self, client: Any, name: str) -> str:
+        with self.locked():
+            experiment = client.get_experiment_by_name(name)
+            if experiment is None:
+                # Left to MLflow, artifacts would follow the working directory of each run.
+                root = None if self.file is None else (self.file.parent / "mlartifacts").as_uri()
+                try:
+                    return str(client.create_experiment(name, root))
+                except Exception:  # another machine may have been first
+                    if (experiment := client.get_experiment_by_name(name)) is None:
+                        raise
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"the MLflow experiment {name!r} is deleted.\nSet tracking.experiment to another "
+                f"name, or run: MLFLOW_TRACKING_URI={self.uri} mlflow experiments restore "
+                f"--experiment-id {experiment.experiment_id}"
+            )
+        return str(experiment.experiment_id)
+
+
+def _sqlite_uri(file: Path) -> str:
+    return _SQLITE + urllib.parse.quote(file.as_posix(), safe="/:")
+
+
+def _create(file: Path) -> None:
+    """Under another name first: a kill during the migrations would leave a broken store."""
+    import sqlalchemy
+    from mlflow.store.db.utils import _initialize_tables
+
+    with replacing(file) as scratch:
+        engine = sqlalchemy.create_engine(_sqlite_uri(scratch))
+        # Nothing is lost if this file is, and `replacing` syncs it once at the end.
+        sqlalchemy.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous=0"))
+        _initialize_tables(engine)
+        engine.dispose()
+
+
+def _wait_for_answer(uri: str) -> None:
+    """Raises if the server is down or silent. Any answer will do, a refusal too."""
+    address = urllib.parse.urlsplit(uri)
+    host = address.netloc.rpartition("@")[2]
+    if urllib.request.getproxies() and not urllib.request.proxy_bypass(host):
+        return
+    port = address.port or (443 if address.scheme == "https" else 80)
+    with socket.create_connection((address.hostname, port), _ANSWER_SECONDS) as connection:
+        request = f"HEAD {address.path.rstrip('/')}/health HTTP/1.0\r\nHost: {host}\r\n\r\n"
+        with contextlib.suppress(ConnectionError):  # a TLS port may simply hang up on plain text
+            connection.sendall(request.encode())
+            connection.recv(1)

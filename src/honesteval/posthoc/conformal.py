@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from annotated_types import Ge, Interval
 
-from honesteval.core.arrays import Fields, Floats
+from honesteval.core.arrays import Array, Fields
 from honesteval.core.hashing import sample_uniforms
 from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of, share_of
 from honesteval.core.result import Definition, Score
@@ -54,7 +54,7 @@ class Conformal(Method):
             problems.append(f"{cause}, so every set holds all classes. Add some, or raise alpha.")
         else:
             limit = keys[rank - 1]
-            threshold = float(-np.expm1(-limit) if self.method == "thr" else 1 + limit)
+            threshold = float(-np.expm1(-limit) if self.method == "thr" else 1 + limit.real)
         return Fit(
             lambda fields: self._keys(fields, seed) <= limit,
             {"threshold": threshold, "rank": rank},
@@ -62,7 +62,7 @@ class Conformal(Method):
             problems,
         )
 
-    def _keys(self, fields: Fields, seed: int) -> Floats:
+    def _keys(self, fields: Fields, seed: int) -> Array:
         """(N, C), in the order of the scores, which themselves round to 0 or 1 for a sure model."""
         log_p = predicted_log_probs(fields)
         if self.method == "thr":
@@ -72,8 +72,10 @@ class Conformal(Method):
         beyond = p.cumsum(axis=1) - p + sample_uniforms(fields["ids"], seed)[:, None] * p
         extra_ranks = np.maximum(np.arange(p.shape[1], 0, -1) - self.free_ranks, 0)
         penalties = self.penalty * extra_ranks if self.method == "raps" else 0
-        keys = np.empty_like(p)
-        np.put_along_axis(keys, rising, penalties - beyond, axis=1)
+        # NumPy orders complex numbers by the real part first, so the imaginary one breaks the
+        # ties that adding a penalty to a tiny mass would make.
+        keys = np.empty(p.shape, dtype=complex)
+        np.put_along_axis(keys, rising, penalties - beyond - 1j * beyond, axis=1)
         return keys
 
 

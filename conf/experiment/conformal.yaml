@@ -1,0 +1,13 @@
+# @package _global_
+# Sets of classes that hold the true one 95% of the time. Methods: thr, aps, raps.
+defaults:
+  - override /model: few_digits
+  - override /data: digits
+
+data:
+  calibration: val
+evaluator:
+  post_processing:
+    name: conformal
+    method: thr
+    alpha: 0.05

@@ -1,0 +1,2 @@
+source: few_digits
+members: 1

@@ -1,0 +1,2 @@
+# Needs data.stimulus. evaluator.layers names the modules whose responses are measured.
+task: temporal

@@ -1,0 +1,3 @@
+# model.epoch=2 takes the weights after the second epoch.
+source: digits_rnn
+rctype: self

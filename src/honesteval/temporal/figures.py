@@ -1,0 +1,146 @@
+"""Performance and responses over time, from a table at sample resolution."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError, unknown
+from honesteval.core.exhibits import Figure, Plot, Series
+from honesteval.core.files import PathLike
+from honesteval.stats.intervals import MIN_CLUSTERS, wilson
+from honesteval.temporal.columns import REDUCED
+from honesteval.temporal.measures import CONFIDENCES, LAYER_MEASURES
+from honesteval.temporal.parameters import sort_key
+from honesteval.temporal.recordings import GROUP
+from honesteval.temporal.tables import Parts
+
+_ACCURACY = re.compile(r"accuracy(_top\d+)?")
+
+
+def plot(
+    table: pd.DataFrame,
+    folder: PathLike,
+    *,
+    parameter: str | None = None,
+    category: str | Sequence[str] | None = None,
+) -> list[Path]:
+    """Draw performance.png and a figure for each layer measure; returns the files.
+
+    Each value of `parameter` gets a column of plots, and each of `category` a line.
+    """
+    from honesteval.report.figures import draw
+
+    lines = [category] if isinstance(category, str) else list(category or ())
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    drawn = [(f, Path(folder, f"{f.name}.png")) for f in over_time(table, parameter, lines)]
+    return [path for figure, path in drawn if draw(figure, path)]
+
+
+def over_time(table: pd.DataFrame, parameter: str | None, lines: Sequence[str]) -> list[Figure]:
+    if "sample_index" not in table:
+        raise InputError("intervals need the samples.\nPlot a table at sample resolution.")
+    for name in filter(None, (parameter, *lines)):
+        if name not in table:
+            raise unknown("column of the table", name, table)
+    labels = [label for label, _ in _split(table, lines)]
+    panels = [
+        (title, dict(_split(part, lines)), _periods(part))
+        for title, part in _split(table, [parameter] if parameter else [], named=True)
+    ]
+
+    def row(column: str, y_label: str) -> list[Plot]:
+        # Every plot has every line, even an empty one, so that a line keeps its colour.
+        curves = [
+            [curve(parts.get(label, table[:0]), column, label) for label in labels]
+            for _, parts, _ in panels
+        ]
+        return [
+            Plot("step", y_label, series, title, periods)
+            for (title, _, periods), series in zip(panels, curves, strict=True)
+        ]
+
+    performance = [c for c in table if _ACCURACY.fullmatch(c) or c in list(CONFIDENCES)[::2]]
+    rows = {"performance": [row(name, name.replace("_", " ")) for name in performance]}
+    for match in filter(None, map(REDUCED.fullmatch, table)):
+        if table[match[0]].notna().any():
+            rows.setdefault(match[2], []).append(row(match[0], match[1]))
+    note = "over time, with 95% intervals; the stimulus is shaded"
+    return [
+        Figure(name, f"{name.replace('_', ' ').capitalize()} {note}", rows[name])
+        for name in ("performance", *LAYER_MEASURES)
+        if rows.get(name)
+    ]
+
+
+def _split(
+    table: pd.DataFrame, names: Sequence[str], named: bool = False
+) -> list[tuple[str, pd.DataFrame]]:
+    """The table by the values of some columns, in their order, each part under a label."""
+    if not names:
+        return [("", table)]
+
+    def label(values: Iterable[Any]) -> str:
+        texts = ["none" if pd.isna(v) else f"{v:g}" if isinstance(v, float) else v for v in values]
+        pairs = zip(names, texts, strict=True)
+        return ", ".join(f"{k} = {v}" if named or k != names[0] else str(v) for k, v in pairs)
+
+    parts = list(table.groupby(list(names), dropna=False, sort=False))
+    parts.sort(key=lambda part: list(map(sort_key, part[0])))
+    return [(label(values), part) for values, part in parts]
+
+
+def _periods(table: pd.DataFrame) -> list[tuple[float, float]]:
+    """The spans of steps at which any sample is shown."""
+    shown = np.unique(table["times_index"][table["label_index"] >= 0])
+    runs = np.split(shown, np.flatnonzero(np.diff(shown) > 1) + 1)
+    return [(float(run[0] - 0.5), float(run[-1] + 0.5)) for run in runs if len(run)]
+
+
+def curve(table: pd.DataFrame, column: str, label: str = "") -> Series:
+    """The mean at each step. The rows of one sample or group count as one draw."""
+    unit = GROUP if GROUP in table and table[GROUP].notna().all() else "sample_index"
+    known = table.loc[table[column].notna(), ["times_index", unit, column]]
+    totals = known.groupby(["times_index", unit])[column].agg(["sum", "count"])
+    share = bool(_ACCURACY.fullmatch(column))
+    points = [
+        (step, *_estimate(*part.to_numpy(dtype=float).T, share))
+        for step, part in totals.groupby(level=0)
+    ]
+    steps, means, lows, highs = np.array(points, dtype=float).reshape(-1, 4).T
+    return Series(steps, means, label, low=lows, high=highs)
+
+
+def _estimate(sums: Array, counts: Array, share: bool) -> tuple[float, float, float]:
+    """A mean and its interval: Wilson's for a share, else Student's, by the clustered variance."""
+    from scipy.special import stdtrit
+
+    units, mean = len(sums), sums.sum() / counts.sum()
+    if share and counts.max() == 1:
+        return mean, *wilson(mean, units)
+    if units < MIN_CLUSTERS:
+        return mean, np.nan, np.nan
+    variance = ((sums - mean * counts) ** 2).sum() / counts.sum() ** 2 * units / (units - 1)
+    if share:
+        effective = min(mean * (1 - mean) / variance, counts.sum()) if variance else units
+        return mean, *wilson(mean, effective)
+    half = stdtrit(units - 1, 0.975) * np.sqrt(variance)
+    return mean, mean - half, mean + half
+
+
+def plot_parts(parts: Parts, folder: Path) -> list[Path]:
+    """Any further parameter that varies, such as the epoch, also makes lines of its own."""
+    request = parts.request
+    varying = [
+        name
+        for name in request.additional_parameters
+        if len({settings.get(name) for settings in parts.settings}) > 1
+    ]
+    lines = [name for name in dict.fromkeys((request.category, *varying)) if name]
+    lines = [name for name in lines if name != request.parameter]
+    table = pd.concat(parts.frames(), ignore_index=True)
+    return plot(table, folder, parameter=request.parameter, category=lines)

@@ -61,10 +61,10 @@ def binned_errors(bins: Callable[[Draw], Bins], n_bins: int) -> list[Metric]:
         count=lambda rows: int(rows.whole.once(bins).units[0, gaps(rows.whole).argmax()]),
         no_interval=lambda rows: "the worst bin may hold one sample, so no interval of it holds",
     )
-    return [replace(ece, noise_floor=lambda rows: _noise_floor(rows.whole.once(bins))), mce]
+    return [replace(ece, noise_floor=lambda rows: noise_floor(rows.whole.once(bins))), mce]
 
 
-def _noise_floor(bins: Bins) -> float:
+def noise_floor(bins: Bins) -> float:
     """The expected ECE if each bin's hits were binomial at its confidence (de Moivre's formula)."""
     total = 0.0
     for n, expected in zip(bins.units[0], bins.confidence[0], strict=True):
@@ -195,12 +195,19 @@ def classwise_error(n_bins: int) -> Metric:
         residual = ((rows["targets"][:, None] == classes) - probs) / len(classes)
         return Tally(classes * n_bins + bin_of(probs, n_bins), len(classes) * n_bins, residual)
 
+    def floor(rows: Rows) -> float:
+        probs = rows["probs"]
+        cells = (np.arange(probs.shape[1]) * n_bins + bin_of(probs, n_bins)).ravel()
+        units, expected = np.bincount(cells)[None], np.bincount(cells, probs.ravel())[None]
+        return noise_floor(Bins(units, expected, expected))
+
     metric = calibration_error(
         "cal/ClasswiseECE",
         f"Mean over all classes of the ECE of that class's probability, in {n_bins} bins.",
         lambda draw: draw.rows.once(tally)(draw.weights) / draw.size[:, None],
     )
-    return replace(metric, definition=replace(metric.definition, averaging="macro"))
+    definition = replace(metric.definition, averaging="macro")
+    return replace(metric, definition=definition, noise_floor=floor)
 
 
 def isotonic_knots(x: Array, y: Array) -> tuple[Floats, Floats]:

@@ -14,7 +14,9 @@ def evaluated(architecture, folder, split):
 
 
 def test_every_shipped_checkpoint_has_a_recipe():
-    assert {path.stem for path in CHECKPOINTS.iterdir()} == all_recipes().keys()
+    recipes = all_recipes()
+    stages = {f"{name}_epoch{n}" for name, recipe in recipes.items() for n in recipe.keep_epochs}
+    assert {path.stem for path in CHECKPOINTS.iterdir()} == recipes.keys() | stages
 
 
 @pytest.mark.parametrize("architecture", ["cnn", "mlp"])

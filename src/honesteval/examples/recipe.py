@@ -34,3 +34,4 @@ class Recipe:
     learning_rate: float = 1e-2  # at its peak
     weight_decay: float = 1e-2
     seed: int = 0
+    keep_epochs: tuple[int, ...] = ()  # also shipped, as NAME_epochN; counted from 1

@@ -14,6 +14,7 @@ from honesteval.core.result import Result
 from honesteval.core.store import TEST
 from honesteval.engine.evaluator import Evaluator
 from honesteval.engine.folder import refuse_taken
+from honesteval.engine.ranks import Ranks
 from honesteval.engine.sets import named_loaders
 from honesteval.engine.state import random_state_kept
 from honesteval.sources.checkpoints import read_checkpoint
@@ -66,7 +67,7 @@ class FinalEvaluator(EvaluatingHook):
     def __call__(self, model: Any, moment: Moment) -> Result | None:
         if moment.after != "train" or not moment.evaluate or not self._takes_part:
             return None
-        # BARRIER
+        Ranks(self.evaluator._distributed).barrier()  # the first rank may still be saving
         path = self._saver and (self._saver.last_path if self._test_last else self._saver.best_path)
         if path and not path.exists():
             raise InputError(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-import torch
 from annotated_types import Ge
 
 from honesteval.core.arrays import Fields
@@ -12,6 +11,7 @@ from honesteval.core.errors import InputError
 from honesteval.core.options import conform
 from honesteval.core.result import Result, Score
 from honesteval.engine.evaluator import Evaluator
+from honesteval.engine.ranks import Ranks
 from honesteval.engine.state import random_state_kept
 
 ROLES = ("pretrain", "train", "calibration", "ood", "shift")
@@ -117,8 +117,7 @@ class EvaluatingHook(Hook):
 
 
 def is_first_rank() -> bool:
-    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
-    return not joined or torch.distributed.get_rank() == 0
+    return Ranks.of_process().is_first
 
 
 def last_of(kind: type[Any], hooks: Sequence[Hook]) -> Any:

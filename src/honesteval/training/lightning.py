@@ -1,5 +1,6 @@
 """The hooks, called by a Lightning trainer."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -7,7 +8,10 @@ from honesteval.core.errors import import_extra
 from honesteval.core.result import Result
 from honesteval.training.hooks import Hook, Hooks, Values
 
-_Callback: Any = import_extra("lightning.pytorch", "lightning").Callback
+# Lightning is published under two names, and each trainer wants its own package's base class.
+_PACKAGES = [sys.modules[n] for n in ("lightning.pytorch", "pytorch_lightning") if n in sys.modules]
+_BASES = tuple(p.Callback for p in _PACKAGES or [import_extra("lightning.pytorch", "lightning")])
+_Callback: Any = type("_Callback", _BASES, {})
 
 
 class LightningCallback(_Callback):

@@ -34,7 +34,7 @@ def train(recipe: Recipe, path: Path) -> dict[str, Any]:
         optimiser, recipe.learning_rate, total_steps=recipe.epochs * len(loader)
     )
     with tempfile.TemporaryDirectory() as folder:
-        saver = CheckpointSaver(folder)
+        saver = CheckpointSaver(folder, save_freq=1 if recipe.keep_epochs else None)
         evaluator = Evaluator(recipe.task, step=recipe.step)
         hooks = Hooks([EvaluatorHook(evaluator, val, select=recipe.select), saver])
         for _ in range(recipe.epochs):
@@ -46,11 +46,19 @@ def train(recipe: Recipe, path: Path) -> dict[str, Any]:
                 hooks.after_step(net)
             hooks.after_epoch(net)
         hooks.after_train(net)
-        best = torch.load(saver.best_path, weights_only=True)
-    weights = {name: tensor.contiguous().clone() for name, tensor in best["state_dict"].items()}
+        for epoch in recipe.keep_epochs:
+            _ship(Path(folder, f"epoch_{epoch}.pth"), path.with_stem(f"{path.stem}_epoch{epoch}"))
+        return _ship(saver.best_path, path)
+
+
+def _ship(checkpoint: Path, path: Path) -> dict[str, Any]:
+    content = torch.load(checkpoint, weights_only=True)
+    weights = {name: tensor.contiguous().clone() for name, tensor in content["state_dict"].items()}
+    selection = content.get(SELECTION_KEY, {})
     with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights, as_metadata(best[SELECTION_KEY])))
-    return best[SELECTION_KEY]
+        metadata = as_metadata(selection) if selection else None
+        scratch.write_bytes(safetensors.torch.save(weights, metadata))
+    return selection
 
 
 def all_recipes() -> dict[str, Recipe]:

@@ -12,6 +12,7 @@ from honesteval.core.files import PathLike, replacing
 from honesteval.core.hashing import fingerprint
 from honesteval.core.options import conform
 from honesteval.engine.calling import unwrapped
+from honesteval.engine.ranks import Ranks
 from honesteval.engine.selection import SELECTION_KEY, hashes_to_keep, selection_of
 from honesteval.sources.checkpoints import read_checkpoint
 from honesteval.training.hooks import Hook, Moment, Validation, is_first_rank, last_of
@@ -73,8 +74,13 @@ class CheckpointSaver(Hook):
 
     def __call__(self, model: Any, moment: Moment) -> None:
         validation = moment.validations.get(self._judge) if self._judge else None
-        if (validation is None and moment.after == "step") or not is_first_rank():
+        if validation is None and moment.after == "step":
             return
+        ranks = Ranks(self._judge is not None and self._judge.evaluator._distributed)
+        if ranks.many or is_first_rank():
+            ranks.on_first(lambda: self._save_all(model, moment, validation))
+
+    def _save_all(self, model: Any, moment: Moment, validation: Validation | None) -> None:
         content = {
             **(self._extra() if self._extra else {}),
             "state_dict": weights_of(model),

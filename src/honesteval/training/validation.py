@@ -1,5 +1,6 @@
 """`EvaluatorHook`: a light evaluation while the model trains."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.metric import Panel
 from honesteval.core.options import conform
-from honesteval.core.result import Check, Result, Scores
+from honesteval.core.result import Result, Scores
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Analysis
 from honesteval.engine.evaluator import Evaluator
@@ -60,6 +61,7 @@ class EvaluatorHook(EvaluatingHook):
         self._sets = sets
         self._prefix = ""
         self._curves: Any = None
+        self._abandon: Any = None  # ends the MLflow run if `after_train` never comes
         for role in sets:
             if role not in ROLES:
                 raise unknown("option of EvaluatorHook", role, ROLES)
@@ -84,6 +86,7 @@ class EvaluatorHook(EvaluatingHook):
     def __call__(self, model: Any, moment: Moment) -> None:
         if moment.after == "train":
             if self._curves is not None:
+                self._abandon.detach()
                 self._curves.close()
             self._curves = None
         elif moment.evaluate and self._takes_part and self._is_due(moment):
@@ -113,8 +116,12 @@ class EvaluatorHook(EvaluatingHook):
             self.evaluator._predict(loop, readings, {})
             analysis = self._plan.analyse(saved)  # in here, as users' metrics may draw at random
             scores = self._scores(analysis)
-        if first and self._plan.checks:
-            self._announce(scores, loop.checks + sample_checks(saved) + analysis.checks())
+        if first:
+            checks = loop.checks + sample_checks(saved) + analysis.checks()
+            fired = [c for c in checks if c.code in self._plan.checks and c.code not in _PREMATURE]
+            record = {"evaluation": self._plan.to_json()}
+            announce(Result(task.name, scores, fired + analysis.warnings, provenance=record))
+
         return scores, saved
 
     def _scores(self, analysis: Analysis) -> Scores:
@@ -131,17 +138,16 @@ class EvaluatorHook(EvaluatingHook):
         scores = score_panels([panel for panel in panels if panel.metrics], self._plan)
         return scores | {key: score for key, score in analysis.exact.items() if key in wanted}
 
-    def _announce(self, scores: Scores, checks: list[Check]) -> None:
-        fired = [c for c in checks if c.code in self._plan.checks and c.code not in _PREMATURE]
-        record = {"evaluation": self._plan.to_json()}
-        announce(Result(self.evaluator.task.name, scores, fired, provenance=record))
-
     def _log(self, scores: Scores, step: int) -> None:
         from honesteval.tracking import Tracking
 
         values = {key: score.value for key, score in scores.items() if score.value is not None}
         with random_state_kept():  # MLflow draws from Python's generator
-            self._curves = self._curves or Tracking.of(self.evaluator._tracking).curves()
+            if self._curves is None:
+                tracking = Tracking.of(self.evaluator._tracking)
+                name = f"{tracking.name or 'training'} {self.split} curves"
+                self._curves = replace(tracking, name=name).curves()
+                self._abandon = weakref.finalize(self, self._curves.close, "KILLED")
             self._curves.log(values, step)
 
 

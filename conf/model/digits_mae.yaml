@@ -1,0 +1,2 @@
+source: digits_mae
+hidden_patches: 6

@@ -87,6 +87,8 @@ def test_images_of_different_sizes():
         return [x for x, _ in items], [t for _, t in items]
 
     assert values(ran(model, predictions, targets, collate=collate, pooling="pixel")) == found
+    options = {"collate": collate, "pooling": "pixel", "dist_family": "normal"}
+    assert values(ran(lambda x: {"loc": x, "scale": x}, predictions, targets, **options)) == found
 
 
 @given(factor=st.floats(1e-3, 1e3), pooling=st.sampled_from(["image", "pixel"]))

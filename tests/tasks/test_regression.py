@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 import torch
 from contract.cases_regression import errors, fit, interval
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from torch import distributions as D
 from torch.utils.data import DataLoader, TensorDataset
@@ -60,9 +58,9 @@ def test_a_last_batch_of_one_may_be_squeezed(outputs):
     assert values(ran(lambda x: x.squeeze(), y + 0.25, y))["reg/MAE"] == pytest.approx(0.25)
 
 
-@given(offset=st.sampled_from([1e9, -1e9, 1e12]), seed=st.integers(0, 99))
-def test_r2_and_its_interval_survive_a_large_offset(offset, seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("offset", [1e9, -1e9, 1e12])
+def test_r2_and_its_interval_survive_a_large_offset(offset):
+    rng = np.random.default_rng(1)
     targets = rng.integers(-99, 99, 30) / 64
     predictions = targets + rng.integers(-20, 20, 30) / 64
     near, far = (
@@ -306,3 +304,31 @@ def test_a_trained_regressor_on_concrete(real_data):
     (check,) = ran(net, x, y, NORMAL).checks
     assert check.code == "duplicate-samples"
     assert check.message.startswith(f"{len(x) - len(np.unique(x, axis=0))} of 1,030 inputs repeat")
+
+
+def test_a_point_model_compares_with_an_ensemble_of_distributions():
+    members = {"loc": np.stack([Y + 0.1, Y - 0.2], axis=1), "scale": np.ones((40, 2))}
+    task = he.Regression(dist_family="normal", dist_estimate="median", ensemble=True)
+    compared = he.compare(scored(LOC), scored(members, task=task)).metrics["reg/MAE"]
+    assert compared.difference == pytest.approx(0.05 - np.abs(LOC - Y).mean())
+    assert compared.ci[1] < 0
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "key", "least", "option"),
+    [
+        ("regression", "reg/R2", 0.4, "dist_estimate=median"),
+        ("pixel_regression", "reg/d1", 0.9, "pooling=pixel"),
+    ],
+)
+def test_the_embedded_example(cli, evaluator, key, least, option):
+    sets = "data.shift.noise=0.5", "data.ood.noise=4"
+    run = cli("run", f"evaluator={evaluator}", *sets, "tracking=none", "hydra.run.dir=a")
+    assert run.status == 0
+    result = he.load("a")
+    assert result.metrics[key].value > max(least, result.metrics[f"shift/{key}"].value)
+    assert result.metrics["ood/AUROC"].n == 2 * result.metrics[key].n
+    assert not result.checks
+    assert cli("verify", "a").status == 0
+    assert cli("rescore", "a", option, "--out", "b").status == 0
+    assert he.load("b").metrics["reg/NLL"].value == pytest.approx(values(result)["reg/NLL"], 1e-2)

@@ -10,7 +10,7 @@ from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.regression import Averaging, mean
 
 Pooling = Literal["image", "pixel"]
-_TERMS = "q is the {estimate}, t the target and d = ln q - ln t."
+_TERMS = "q is the estimate, t the target and d = ln q - ln t."
 _POOLINGS = {
     "image": "Worked out for each image, then averaged over the images with a valid pixel.",
     "pixel": "Pooled over all valid pixels.",
@@ -76,9 +76,7 @@ def _roots(rows: Rows, column: str) -> Floats:
     return np.sqrt(rows[column])
 
 
-def depth_metrics(over: Averaging, estimate: str) -> list[Metric]:
-    terms = _TERMS.format(estimate=estimate)
-
+def depth_metrics(over: Averaging) -> list[Metric]:
     def mean_root(draw: Draw, column: str) -> Floats:
         return ratio(draw.weights @ draw.rows.once(_roots, column), draw.size)
 
@@ -88,7 +86,7 @@ def depth_metrics(over: Averaging, estimate: str) -> list[Metric]:
                 return mean_root(draw, column)
             return np.sqrt(over.mean(draw, column)) if root else over.mean(draw, column)
 
-        return Metric(f"reg/{key}", over.define(f"{text} {terms}", unit), reduce, NON_NEGATIVE)
+        return Metric(f"reg/{key}", over.define(f"{text} {_TERMS}", unit), reduce, NON_NEGATIVE)
 
     def silog(draw: Draw) -> Floats:
         if over.name == "image":
@@ -96,12 +94,12 @@ def depth_metrics(over: Averaging, estimate: str) -> list[Metric]:
         return 100 * np.sqrt(pooled_variance(draw, "log"))
 
     def within(k: int) -> Metric:
-        text = f"Share of pixels with max(q/t, t/q) < 1.25^{k}. {terms}"
+        text = f"Share of pixels with max(q/t, t/q) < 1.25^{k}. {_TERMS}"
         return over.metric(
             f"d{k}", f"reg/d{k}", over.define(text, "fraction", True), bounds=FRACTION
         )
 
-    spread = over.define(f"100 times the standard deviation of d. {terms}", "100 log ratio")
+    spread = over.define(f"100 times the standard deviation of d. {_TERMS}", "100 log ratio")
     return [
         *(error(*row) for row in _ERRORS),
         Metric("reg/SILog", spread, silog, NON_NEGATIVE),

@@ -14,7 +14,7 @@ from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.result import Check, Definition
 from honesteval.core.weights import Draw, Rows
-from honesteval.metrics.calibration import calibration_error
+from honesteval.metrics.calibration import Bins, calibration_error, noise_floor
 from honesteval.metrics.distributions import Mixture
 
 LEVELS = np.linspace(0.05, 0.95, 15)
@@ -45,16 +45,16 @@ class Averaging:
 BY_SAMPLE = Averaging("micro", "")
 
 
-def error_metrics(estimate: str) -> list[Metric]:
+def error_metrics() -> list[Metric]:
     """From rows with `targets` and `errors` (N, outputs), and their means `absolute`, `squared`."""
-    over = Averaging("micro", f"Over all outputs, of the {estimate}.")
+    over = Averaging("micro", "Over all outputs.")
     rmse = Metric(
         "reg/RMSE",
         over.define("Root of the mean squared error.", "target"),
         lambda draw: np.sqrt(draw.mean("squared")),
         NON_NEGATIVE,
     )
-    text = f"1 - squared error / variance of the targets, of the {estimate}; mean of the outputs."
+    text = "1 - mean squared error / variance of the targets, averaged over the outputs."
     r2 = Metric(
         "reg/R2",
         Definition(text, "ratio", True, "macro"),
@@ -127,13 +127,8 @@ def fit_metrics(over: Averaging) -> list[Metric]:
 
 def qce_noise_floor(rows: Rows) -> float:
     """The expected QCE of a calibrated model, if its elements were independent."""
-    from scipy.special import bdtr
-
-    n = rows["targets"].size
-    below = np.floor(n * LEVELS).astype(np.int64)
-    # For a binomial count X: E|X/n - p| = 2 p (P(X <= np) - P(Y <= np - 1)), Y of n - 1 trials.
-    fewer = np.where(below > 0, bdtr(np.maximum(below - 1, 0), n - 1, LEVELS), 0)
-    return float(np.mean(2 * LEVELS * (bdtr(below, n, LEVELS) - fewer)))
+    counts = np.full((1, len(LEVELS)), float(rows["targets"].size))
+    return noise_floor(Bins(counts, counts * LEVELS, counts * LEVELS))
 
 
 def central_interval(mixture: Mixture) -> tuple[Floats, Floats]:

@@ -189,7 +189,7 @@ class PixelRegression(Regressor):
         everything = self._each_set(saved, extras)
         measured = {name: _with_pixels(rows, name) for name, rows in everything.items()}
         rows, over = measured[TEST], depth.averaging(self.pooling, self._range)
-        metrics = depth.depth_metrics(over, self._estimate_name(rows))
+        metrics = depth.depth_metrics(over)
         metrics += regression.fit_metrics(over) if "nll" in rows else []
         shared = self._analysis(saved, extras, measured, metrics, over)
         return replace(

@@ -105,16 +105,6 @@ class Regression(Regressor):
             rows["interval_score"] = regression.interval_score(low, high, targets).mean(axis=1)
         return rows
 
-    def _metrics(self, rows: Rows) -> list[Metric]:
-        metrics = regression.error_metrics(self._estimate_name(rows))
-        if "nll" in rows:
-            nll, qce, coverage = regression.fit_metrics(BY_SAMPLE)
-            if rows["targets"].shape[1] == 1:
-                coverage = share_of(_covered, coverage.key, coverage.definition)
-            qce = replace(qce, noise_floor=regression.qce_noise_floor)
-            metrics += [nll, qce, coverage, WIDTH.under("reg/"), INTERVAL_SCORE]
-        return metrics
-
     def _measured(self, saved: Predictions, name: str) -> Rows:
         detecting = bool(saved.named("ood"))
         return Rows(saved.table(name, lambda fields: self._measure(fields, detecting)))
@@ -123,7 +113,7 @@ class Regression(Regressor):
         measured = self._each_set(saved, extras)
         rows = measured[TEST]
         spreads = [WIDTH] if "width" in rows else []
-        shared = self._analysis(saved, extras, measured, self._metrics(rows), BY_SAMPLE, spreads)
+        shared = self._analysis(saved, extras, measured, _metrics(rows), BY_SAMPLE, spreads)
         return replace(
             shared,
             checks=lambda: _checks(rows),
@@ -153,6 +143,17 @@ def _refuse_ragged(values: Array, ids: Array) -> None:
 
 def _covered(rows: Rows) -> Array:
     return rows["covered90"] == 1
+
+
+def _metrics(rows: Rows) -> list[Metric]:
+    metrics = regression.error_metrics()
+    if "nll" in rows:
+        nll, qce, coverage = regression.fit_metrics(BY_SAMPLE)
+        if rows["targets"].shape[1] == 1:
+            coverage = share_of(_covered, coverage.key, coverage.definition)
+        qce = replace(qce, noise_floor=regression.qce_noise_floor)
+        metrics += [nll, qce, coverage, WIDTH.under("reg/"), INTERVAL_SCORE]
+    return metrics
 
 
 def _checks(rows: Rows) -> list[Check]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields, refuse, to_numpy
+from honesteval.core.arrays import Array, Fields, ragged, refuse, to_numpy
 from honesteval.core.batches import main_output
 from honesteval.core.errors import InputError, listed
 from honesteval.metrics.distributions import PARAMETERS, Estimate, Mixture
@@ -152,9 +152,12 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def numbers(values: Any, what: str) -> Array:
-    array = to_numpy(values)
-    if array.dtype == object and all(hasattr(item, "shape") for item in array.flat):
-        return array  # a unit an item, each of its own size
+    """As floats. A list of arrays that differ in size keeps an array an item."""
+    listing = isinstance(values, list) and len(values) and all(np.ndim(item) for item in values)
+    array = ragged(map(to_numpy, values)) if listing else to_numpy(values)
+    if array.dtype == object and array.ndim == 1 and all(np.ndim(item) for item in array):
+        items = [numbers(item, what) for item in array]
+        return np.stack(items) if len({item.shape for item in items}) == 1 else ragged(items)
     if array.dtype.kind not in "biuf":
         raise InputError(
             f"{what} are not real numbers (the first is {array.ravel()[:1].tolist()[0]!r:.60}).\n"

@@ -65,10 +65,6 @@ class Regressor(Task):
             )
         return self._forecast(given.values)
 
-    def _estimate_name(self, rows: Rows) -> str:
-        plain = "nll" not in rows and not self.ensemble
-        return "prediction" if plain else f"predictive {self.dist_estimate}"
-
     def _disagreement(self, forecast: Forecast) -> Array:
         return mean(forecast.members().estimate(self.dist_estimate).var(axis=0))
 

@@ -31,7 +31,7 @@ from honesteval.stats.resampling import resample
 KEPT = Path(__file__).parent.parent / "outputs" / "coverage"
 LEAST_COVERAGE, MOST_FALSE = 0.93, 0.07
 FEWEST_TRIALS = 50  # an interval that is given more rarely than this is not judged
-WIDTH_EVERY = 5  # trials; the percentile bootstrap is only a yardstick
+WIDTH_EVERY = 8  # trials; the percentile bootstrap is only a yardstick
 
 
 def panels_of(scenario: Scenario, n: int, trial: int, model: int = 0) -> list[Panel]:

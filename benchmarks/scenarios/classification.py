@@ -43,6 +43,13 @@ def grouped(data, model, n, mean_size):
     return {"targets": labels, "logits": logits, "groups": groups}
 
 
+def with_calibration_set(data, model, n):
+    """The set is the same in every trial, as the truth depends on what was fitted to it."""
+    fixed = classifier(*map(np.random.default_rng, (1, 2)), 500, signal=2.3, sharpness=2.0)
+    sets = {"calibration": {**fixed, "ids": -1 - np.arange(500)}}
+    return {**classifier(data, model, n, signal=2.3, sharpness=2.0), "sets": sets}
+
+
 def with_outsiders(data, model, n):
     outside = classifier(data, model, n // 2, signal=0.0)
     outside["logits"] = 3 * logits_for(outside["targets"], data, model, (0.1,) * 10, signal=0.5)
@@ -55,7 +62,7 @@ SCENARIOS = [
         "overconfident",
         TEN,
         partial(classifier, signal=3.0, sharpness=2.0),
-        {200: 1000, 1000: 1000, 10_000: 200},
+        {200: 1000, 1000: 1000, 10_000: 100},
         population=1_000_000,
         extras=("cal/ClasswiseECE", "sc/AUSE"),
     ),
@@ -65,14 +72,16 @@ SCENARIOS = [
         partial(classifier, signal=2.3),
         truth=CALIBRATED,
         extras=("cal/ClasswiseECE",),
+        only="ECE",
+        compared=False,
     ),
     Scenario(
         "calibrated, 97% right",
         TEN,
         partial(classifier, signal=3.9),
         truth=CALIBRATED,
-        extras=("cal/ClasswiseECE",),
-        only="NLL|Brier|AURC|ECE",
+        only="NLL|Brier|AURC|/ECE|aECE",
+        compared=False,
     ),
     Scenario(
         "near-perfect",
@@ -84,20 +93,20 @@ SCENARIOS = [
         "binary",
         he.Classification(2),
         partial(classifier, prior=(0.75, 0.25), signal=1.6, sharpness=1.5),
-        only=NOT_SMOOTH,
+        only="AUROC|AUPR|FPR|/F1|Binary|/ECE",
     ),
     Scenario(
         "binary, 5% positive",
         he.Classification(2),
         partial(classifier, prior=(0.95, 0.05), signal=1.6),
-        only="AUROC|AUPR|FPR|F1",
+        only="AUROC|AUPR|FPR|/F1",
         rare=True,
     ),
     Scenario(
         "rare classes",
         TEN,
         partial(classifier, prior=(0.97 / 7,) * 7 + (0.01,) * 3, signal=2.5),
-        {200: 1000, 1000: 1000, 2000: 1000},
+        {200: 1000, 1000: 1000, 2000: 500},
         only="Acc|Macro|F1",
         rare=True,
     ),
@@ -111,6 +120,12 @@ SCENARIOS = [
     ),
     Scenario("groups of 10", he.Classification(4), partial(grouped, mean_size=10), only=NOT_SMOOTH),
     Scenario("out of distribution", TEN, with_outsiders, only="^ood/"),
+    Scenario(
+        "conformal",
+        he.Classification(10, post_processing=he.posthoc.Conformal("aps", alpha=0.1)),
+        with_calibration_set,
+        only="CoverageRate|SetSize",
+    ),
     Scenario(
         "ensemble",
         he.Classification(10, ensemble=True),

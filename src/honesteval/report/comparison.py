@@ -15,7 +15,7 @@ from honesteval.stats.seeds import Group
 
 FORMATS = ("text", "json", "markdown", "latex")
 _PLOTS_IN_ROW = 3
-_MOST_PLOTS = 12
+_MOST_PLOTS = 21  # a task's own metrics come first; the tables have those of further sets too
 
 
 def document(comparison: Comparison, groups: Sequence[Group] = ()) -> dict[str, object]:
@@ -46,11 +46,7 @@ def forest_figure(comparison: Comparison) -> Figure | None:
         for key, found in pair.metrics.items():
             if found.ci and found.definition.higher_is_better is not None:
                 pairs.setdefault(key, []).append(pair)
-    # Where there are too many, each family of metrics keeps its first ones.
-    families = [key.rpartition("/")[0] for key in pairs]
-    place = {key: families[:i].count(families[i]) for i, key in enumerate(pairs)}
-    kept = sorted(pairs, key=place.__getitem__)[:_MOST_PLOTS]
-    plots = [_forest(key, these) for key, these in pairs.items() if key in kept]
+    plots = [_forest(key, these) for key, these in pairs.items()][:_MOST_PLOTS]
     grid = [plots[start : start + _PLOTS_IN_ROW] for start in range(0, len(plots), _PLOTS_IN_ROW)]
     baselines = ", ".join(dict.fromkeys(pair.baseline for pair in comparison.pairs))
     title = f"Difference from {baselines}, with 95% intervals"

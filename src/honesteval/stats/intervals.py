@@ -117,19 +117,22 @@ def _bootstrap(metric: Metric, rows: Rows, value: float, draws: Floats) -> Inter
 def _unseen(metric: Metric, rows: Rows, stuck: bool) -> tuple[float, float]:
     """How far down and up the value could be moved by a kind of unit that the sample lacks.
 
-    No resample shows that. It matters where they are `stuck` on the value or a bound, and where
-    the rows mark the model's mistakes, as `error`, and there is at most one.
+    No resample shows that. It matters where they are `stuck` on the value or on a bound, where
+    the model made at most one mistake, and where one side of a binary metric has few units.
     """
     share = wilson(0, rows.once(degrees_of_freedom) + 1)[1]
     span = metric.bounds[1] - metric.bounds[0]
-    if stuck and np.isfinite(span):
-        return share * span, share * span
-    errors, higher_is_better = rows.get("error"), metric.definition.higher_is_better
-    if errors is None or errors.dtype != bool or errors.sum() > 1 or higher_is_better is None:
-        return 0.0, 0.0
-    # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.
-    reach = share * (1 - errors.sum() / Z**2) * (span if np.isfinite(span) else np.log(rows.n))
-    return (reach, 0.0) if higher_is_better else (0.0, reach)
+    either = worse = share * span if stuck and np.isfinite(span) else 0.0
+    errors, sides = rows.get("error"), rows.get("positive", rows.get("strata"))
+    if errors is not None and errors.dtype == bool and errors.sum() <= 1:
+        # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.
+        cost = span if np.isfinite(span) else np.log(rows.n)
+        worse = max(worse, share * (1 - errors.sum() / Z**2) * cost)
+    if sides is not None and metric.definition.averaging == "binary":
+        # One more unit of the scarcer side, ranked at random.
+        worse = max(worse, 0.5 / max(min(sides.sum(), rows.n - sides.sum()), 1))
+    direction = metric.definition.higher_is_better
+    return worse if direction is True else either, worse if direction is False else either
 
 
 def _with_noise(metric: Metric, rows: Rows) -> Callable[[Draw], Floats]:

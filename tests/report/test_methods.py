@@ -43,7 +43,12 @@ def test_it_owns_up_to_groups_selections_ignored_labels_and_checks():
         he.Classification(2, ignore_index=-1),
         predictions=TARGETS * 0,
         groups=np.arange(200) // 4,
-        provenance={"data": {"selection": {"limit": 200}}},
+        provenance={"data": {"selection": {"limit": 200, "of": 900}}},
     )
-    for fact in ("50 groups", "limit 200", "-1 were ignored", "no-better-than-baseline"):
+    for fact in (
+        "50 groups",
+        "out of 900 (limit 200)",
+        "-1 were ignored",
+        "no-better-than-baseline",
+    ):
         assert fact in text

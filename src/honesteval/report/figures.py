@@ -11,6 +11,7 @@ from honesteval.core.arrays import Array
 from honesteval.core.exhibits import Figure, Picture, Plot, Series
 from honesteval.report import canvas
 from honesteval.report.canvas import COLOURS, FAINT, INK, MUTED, SLANT, inches, label, short
+from honesteval.report.pictures import holds_values, paint_picture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,41 +28,54 @@ def draw(figure: Figure, path: Path) -> bool:
 
 
 def _paint(figure: Figure, sheet: "Sheet") -> None:
-    columns = max(map(len, figure.grid))
     cells = [cell for row in figure.grid for cell in row]
     plots = [cell for cell in cells if isinstance(cell, Plot)]
-    if plots:
-        left, right = max(map(_before, plots)), max(map(_beside, plots))
-        width = max(4.6 - 0.8 * (columns - 1), 3.0)
-    else:
-        left, width, right = 0.15, min(9.0 / columns, 2.6), 0.0
+    left, right = max(map(_before, plots), default=0.15), max(map(_beside, plots), default=0)
     top = 0.3 if any(cell.title for cell in cells) else 0.1
-    tall = 3.1 if len(cells) == 1 else 2.3
-    heights = [max(_height(cell, width, tall) for cell in row) for row in figure.grid]
-    steps = [top + h + max(map(_below, row)) for h, row in zip(heights, figure.grid, strict=True)]
-    across = left + width + right
-    canvas.start(sheet, figure.title, columns * across + 0.2, 0.45 + sum(steps))
+    widths, heights = _plot_sizes(figure) if plots else _picture_sizes(figure)
+    across = [left + width + right for width in widths]
+    down = [top + h + max(map(_below, row)) for h, row in zip(heights, figure.grid, strict=True)]
+    canvas.start(sheet, figure.title, sum(across) + 0.2, 0.5 + sum(down))
     for r, row in enumerate(figure.grid):
         for c, cell in enumerate(row):
-            corner = c * across + left, 0.4 + sum(steps[:r]) + top
-            axes = canvas.place(sheet, *corner, width, heights[r])
-            axes.set_title(label(cell.title, int(width * 14)))
+            corner = sum(across[:c]) + left, 0.4 + sum(down[:r]) + top
+            axes = canvas.place(sheet, *corner, widths[c], heights[r])
             if isinstance(cell, Plot):
+                axes.set_title(label(cell.title, int(widths[c] * 14)))
                 _plot(axes, cell)
             else:
-                _picture(axes, np.asarray(cell.pixels))
+                axes.set_title(label(cell.title, int(widths[c] * 17)), size=8)
+                paint_picture(axes, np.asarray(cell.pixels))
 
 
-def _height(cell: Plot | Picture, width: float, tall: float) -> float:
-    if isinstance(cell, Plot):
-        return max(0.25 * len(_ticks(cell)), 1.2) if _sideways(cell) else tall
-    down, across = np.shape(cell.pixels)[:2]
-    return width * min(max(down / across, 0.2), 1.5)
+def _plot_sizes(figure: Figure) -> tuple[list[float], list[float]]:
+    """The inches of each column and of each row."""
+    columns = max(map(len, figure.grid))
+    usual = 3.1 if columns == len(figure.grid) == 1 else 2.3
+
+    def height(cell: Plot | Picture) -> float:
+        sideways = isinstance(cell, Plot) and _sideways(cell) and _ticks(cell)
+        return max(0.25 * len(sideways), 1.2) if sideways else usual
+
+    width = max(4.6 - 0.8 * (columns - 1), 3.0)
+    return [width] * columns, [max(map(height, row)) for row in figure.grid]
+
+
+def _picture_sizes(figure: Figure) -> tuple[list[float], list[float]]:
+    """Pictures share one height, and a column is as wide as its widest."""
+    aspects = [0.75] * max(map(len, figure.grid))
+    for row in figure.grid:
+        for column, cell in enumerate(row):
+            assert isinstance(cell, Picture)
+            down, across = np.shape(cell.pixels)[:2]
+            aspects[column] = max(aspects[column], min(across / down, 8))
+    height = min(9.5 / sum(aspects), 2.2)
+    return [height * aspect for aspect in aspects], [height] * len(figure.grid)
 
 
 def _below(cell: Plot | Picture) -> float:
     if isinstance(cell, Picture):
-        return 0.35 if _holds_values(np.asarray(cell.pixels)) else 0.05
+        return 0.25 if holds_values(np.asarray(cell.pixels)) else 0.05
     return 0.55 + (0.7 * inches(_ticks(cell).values()) if _slanted(cell) else 0)
 
 
@@ -147,7 +161,7 @@ def _series(axes: "Axes", series: Series, x: Array, turn: tuple[int, int], sidew
     elif series.style == "bars":
         mark = (axes.barh if sideways else axes.bar)(x, y, 0.8 / count, color=colour, alpha=0.85)
     elif series.style == "points":
-        size, alpha = (5.0, 1.0) if len(x) <= 100 else (2.5, 0.4)
+        size, alpha = (5.0, 1.0) if len(x) <= 60 else (3.5, 0.6) if len(x) <= 600 else (2.5, 0.3)
         at = (y, x) if sideways else (x, y)
         (mark,) = axes.plot(*at, "o", color=colour, markersize=size, alpha=alpha, mew=0)
     else:
@@ -206,39 +220,3 @@ def _legend(axes: "Axes", entries: list[tuple[Any, str]]) -> None:
         # Set afterwards: a label that starts with an underscore would be left out.
         for text, (_, words) in zip(legend.get_texts(), entries, strict=True):
             text.set_text(words)
-
-
-def _holds_values(pixels: Array) -> bool:
-    return pixels.ndim == 2 and pixels.dtype.kind == "f"
-
-
-def _picture(axes: "Axes", pixels: Array) -> None:
-    from matplotlib import colormaps
-
-    axes.set_axis_off()
-    every = -(-max(pixels.shape[:2]) // 1000)
-    finite = pixels[np.isfinite(pixels)] if _holds_values(pixels) else None
-    pixels = pixels[::every, ::every]
-    if finite is not None:
-        low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
-        scale = colormaps["viridis"].with_extremes(bad=FAINT)
-        pixels = scale(_floats((pixels - low) / (high - low or 1)), bytes=True)
-        key = axes.inset_axes((0.2, -0.05, 0.6, 0.03))
-        key.imshow(np.linspace(0, 1, 64)[None], cmap=scale, aspect="auto")
-        key.set_axis_off()
-        for x, side, value in ((-0.02, "right", low), (1.02, "left", high)):
-            key.text(x, 0.4, f"{value:.3g}", ha=side, va="center", size=7, transform=key.transAxes)
-    elif pixels.ndim == 2:
-        pixels = _label_colours(pixels)
-    axes.imshow(pixels, interpolation="nearest" if len(pixels) <= 300 else "antialiased")
-
-
-def _label_colours(labels: Array) -> Array:
-    """A label has the same colour in every picture: 0 is dark, and negative ones pale grey."""
-    from matplotlib.colors import hsv_to_rgb
-
-    values, index = np.unique(labels.astype(np.int64), return_inverse=True)
-    hue = (0.57 + (values - 1) * 0.381966) % 1  # the golden angle keeps neighbours far apart
-    colours = hsv_to_rgb(np.stack([hue, 0.75 - values % 3 * 0.15, 0.95 - values % 4 * 0.08], -1))
-    colours[values == 0], colours[values < 0] = (0.16, 0.19, 0.24), (0.89, 0.91, 0.93)
-    return (colours * 255).astype(np.uint8)[index.reshape(labels.shape)]

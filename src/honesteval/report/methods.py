@@ -13,11 +13,14 @@ from honesteval.core.task import task_from_spec
 _IN_WORDS = {
     "Acc": "accuracy",
     "MacroF1": "macro F1",
+    "mF1": "macro F1",
+    "Loss": "loss",
+    "PQ": "panoptic quality",
     "mIoU": "mean IoU",
     "ECE": "expected calibration error",
-    "AURC": "area under the risk-coverage curve",
+    "CoverageRate": "coverage of the prediction sets",
 }
-_ALSO_LEADING = ("cal/ECE", "ood/AUROC", "post/cal/ECE")
+_ALSO_LEADING = ("cal/ECE", "post/cal/ECE", "post/CoverageRate", "ood/AUROC", "cal/QCE")
 
 
 def leading_keys(result: Result) -> list[str]:
@@ -25,16 +28,22 @@ def leading_keys(result: Result) -> list[str]:
     keys = list(result.metrics)[:1]
     with suppress(InputError):  # a task of the user's own may not be rebuilt from its options
         keys.append(task_from_spec(result.provenance["evaluation"]["task"]).headline)
-    keys += _ALSO_LEADING
-    return [key for key in dict.fromkeys(keys) if key in result.metrics][:4]
+    keys = [key for key in dict.fromkeys([*keys, *_ALSO_LEADING]) if key in result.metrics]
+    following = [
+        key
+        for key, score in list(result.metrics.items())[:3]
+        if key not in keys and score.ci and score.definition.higher_is_better is not None
+    ]
+    return keys + following[: max(3 - len(keys), 0)]
 
 
 def methods(result: Result, keys: Sequence[str]) -> str:
     values = [_value(key, result.metrics[key]) for key in keys]
-    return " ".join([*_setting(result), *values, *_intervals(result, keys), *_caveats(result)])
+    setting = [_setting(result), *_particulars(result)]
+    return " ".join([*setting, *values, *_intervals(result, keys), *_caveats(result)])
 
 
-def _setting(result: Result) -> list[str]:
+def _setting(result: Result) -> str:
     known = partial(recorded, result.provenance)
 
     def said(*parts: tuple[str, str]) -> list[str]:
@@ -63,34 +72,52 @@ def _setting(result: Result) -> list[str]:
         tools += said(("PyTorch {}", "versions.torch"))
         where.append(f"on {known('hardware.accelerator') or device.split(':')[0].upper()}")
     how = " ".join([_and(tools), *where])
-    sentences = [f"We evaluated {model}{aside(weights)} on {data}{aside(sample)} with {how}."]
+    return f"We evaluated {model}{aside(weights)} on {data}{aside(sample)} with {how}."
+
+
+def _particulars(result: Result) -> list[str]:
+    """What a reader would need to know, and would not assume."""
+    known, sentences = partial(recorded, result.provenance), []
+    if members := known("checkpoint.members"):
+        sentences.append(f"The model is an ensemble of {len(members)} checkpoints.")
+    elif passes := known("config.model.mc_dropout"):
+        sentences.append(f"The model is an ensemble of {passes} passes with dropout.")
+    elif known("evaluation.task.ensemble"):
+        sentences.append("The model is an ensemble.")
+    if metric := known("checkpoint.selection.metric"):
+        split = known("checkpoint.selection.split")
+        where = "" if split in (None, "unspecified") else f" on the {split} split"
+        sentences.append(f"The checkpoint was selected by {_name(metric)}{where}.")
     if selection := known("data.selection"):
-        sentences.append(f"The samples are a selection ({_options(selection)}).")
+        sentences.append(_selection(selection))
     if ignored := known("data.ignored_labels"):
         sentences.append(f"Labels equal to {' or '.join(map(str, ignored))} were ignored.")
-    if calibration := known("data.sets.calibration.n_samples"):
-        sentences.append(f"A separate set of {calibration:,} samples served for fitting.")
+    method = known("evaluation.task.post_processing.name")
+    if method and (size := known("data.sets.calibration.n_samples")):
+        sentences.append(f"Post-processing ({method}) was fitted on {size:,} other samples.")
     return sentences
 
 
-def _options(value: object) -> str:
-    if not isinstance(value, dict):
-        return str(value)
-    return ", ".join(f"{key} {item}" for key, item in value.items() if item is not None)
+def _selection(record: object) -> str:
+    rule = dict(record) if isinstance(record, dict) else {"by": record}
+    whole = f" out of {rule.pop('of')}" if "of" in rule else ""
+    how = ", ".join(f"{key} {value}" for key, value in rule.items() if value is not None)
+    return f"The samples are a selection{whole} ({how})."
 
 
 def _name(key: str) -> str:
     name = key.rpartition("/")[2]
     name = _IN_WORDS.get(name, name)
     name = f"out-of-distribution {name}" if key.startswith("ood/") else name
-    return f"{name} after post-processing" if key.startswith("post/") else name
+    return f"{name} after post-processing" if key.startswith("post/cal/") else name
 
 
 def _value(key: str, score: Score) -> str:
     text = score.definition.text.rstrip(".")
     # As a clause: a sentence's capital goes, an acronym's stays.
     meaning = re.sub(r"(^|\. )([A-Z](?=[a-z ]))?", lambda m: "; " + (m[2] or "").lower(), text)[2:]
-    subject = f"The {_name(key)} ({meaning})"
+    repeated = key.startswith("post/cal/")  # defined where the plain one was given
+    subject = f"The {_name(key)}" + f" ({meaning})" * (not repeated)
     if score.value is None:
         return f"{subject} is {score.reason}."
     if score.ci is None:

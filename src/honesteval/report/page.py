@@ -1,6 +1,7 @@
 """report.html: one file, with no script and nothing fetched. It knows no task."""
 
 import io
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,20 +19,25 @@ from honesteval.core.result import Result, Scores
 from honesteval.report.canvas import DPI
 from honesteval.report.formats import Row, numeric_columns, plain, rows_of, shown
 from honesteval.report.methods import leading_keys, methods
-from honesteval.report.previews import data_uri, previews
+from honesteval.report.previews import Preview, data_uri, previews
 
 # Beyond these the page would be slow to open; the CSV files hold everything.
 _ROWS, _CELLS, _SLICES, _MISTAKES = 1000, 12_000, 100, 48
 _OPEN_METRICS = 45  # later families start folded
 _UNSORTED_CLASSES = 30
 _CLASS_MERITS = ("f1", "iou", "pq")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WIDE = 680  # CSS pixels; such a figure takes a whole row
 _FAMILIES = {
     "cls": "Classification",
     "cal": "Calibration",
     "sc": "Selective prediction",
     "ood": "Out-of-distribution detection",
     "seg": "Segmentation",
-    "inst": "Instances",
+    "ins": "Instances",
+    "time": "Over time",
+    "probe": "Linear probe",
+    "rec": "Reconstruction",
     "reg": "Regression",
     "cplx": "Complexity",
     "post": "After post-processing",
@@ -66,8 +72,8 @@ def report_page(
 ) -> str:
     """`tables` are keyed by their files' names; `figures` are titles with their PNGs."""
     keys = leading_keys(result)
-    worst = _grid(rows_of(mistakes)[: 1 + _MISTAKES]) if mistakes else None
-    ids = [plain(sample) for sample in list(mistakes.get("id", []))[:_MISTAKES]]
+    embedded = [_embedded(title, png) for title, png in figures]
+    worst, cards = _mistakes(mistakes, inputs)
     main, others = _facts(result.provenance)
     return _template().render(
         result=result,
@@ -77,10 +83,10 @@ def report_page(
         leading=keys,
         families=list(_families(result.metrics)),
         slice_limit=_SLICES,
-        figures=[(title, data_uri(png), _css_width(png)) for title, png in figures],
+        figures=[*embedded[:1], *sorted(embedded[1:], key=lambda figure: figure["wide"])],
         tables={name: _grid(rows, name == "per_class.csv") for name, rows in tables.items()},
         worst=worst,
-        previews=[previews(inputs[sample]) if sample in inputs else [] for sample in ids],
+        cards=cards,
         facts=main,
         more_facts=others,
         methods=methods(result, keys),
@@ -103,7 +109,7 @@ def _template() -> jinja2.Template:
 
 def _visible(value: Any) -> Any:
     """Control characters are spelled out; one of them could reverse the numbers beside it."""
-    return printable(value) if type(value) is str and not value.isprintable() else value
+    return _CONTROL.sub(lambda found: printable(found[0]), value) if type(value) is str else value
 
 
 def _families(metrics: Scores) -> Iterator[tuple[str, Scores, bool]]:
@@ -134,13 +140,29 @@ def _grid(table: Sequence[Row], per_class: bool = False) -> _Grid:
         order = None
     kept = rows[: min(_ROWS, _CELLS // max(len(header), 1))]
     # An id or a class is a name, even if made of digits: it gets no thousands separator.
-    forms = [str if name in ("id", "class") else shown for name in header]
-    cells = [[form(cell) for form, cell in zip(forms, row, strict=True)] for row in kept]
+    named = [name in ("id", "class") for name in header]
+    cells = [
+        [shown(str(cell) if named[i] and cell is not None else cell) for i, cell in enumerate(row)]
+        for row in kept
+    ]
     return _Grid(header, cells, numeric_columns([header, *kept]), len(rows), order)
 
 
-def _css_width(png: bytes) -> int:
-    return round(Image.open(io.BytesIO(png)).width * 96 / DPI)
+def _mistakes(table: Table, inputs: Mapping[Any, Any]) -> tuple[_Grid, list[list[Preview]]]:
+    """The table, and what each row's card shows; no cards unless there are pictures or text."""
+    table = {name: column[:_MISTAKES] for name, column in table.items()}
+    ids = [plain(sample) for sample in table.get("id", [])]
+    cards = [previews(inputs[sample]) if sample in inputs else [] for sample in ids]
+    if all(part.description is not None for card in cards for part in card):
+        if any(cards):
+            table["input"] = ["; ".join(str(part.description) for part in card) for card in cards]
+        cards = []
+    return _grid(rows_of(table)), cards
+
+
+def _embedded(title: str, png: bytes) -> dict[str, Any]:
+    width = round(Image.open(io.BytesIO(png)).width * 96 / DPI)
+    return {"title": title, "uri": data_uri(png), "width": width, "wide": width > _WIDE}
 
 
 def _facts(provenance: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:

@@ -93,8 +93,8 @@ class Segmentation(Task):
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
         outputs, targets = dense.batch_units(output, target, batch)
         kind = "predictions" if class_maps.holds_integers(outputs[0]) else self.output
-        given = Given(batch.ids, targets, kind, outputs)
-        return self._fields(given, batch.seed, cut=point_ends(batch.raw) is not None)
+        given = Given(batch.ids, targets, kind, outputs, seed=batch.seed)
+        return self._fields(given, cut=point_ends(batch.raw) is not None)
 
     def adopt(self, given: Given) -> Fields:
         if getattr(given.targets, "ndim", 0) == 1 and given.targets.dtype != object:
@@ -108,14 +108,12 @@ class Segmentation(Task):
             for name, part in parts.items()
             if part is not None
         }
-        return self._fields(
-            dataclasses.replace(given, **units), getattr(given, "seed", 0), cut=False
-        )
+        return self._fields(dataclasses.replace(given, **units), cut=False)
 
-    def _fields(self, given: Given, seed: int, cut: bool) -> Fields:
+    def _fields(self, given: Given, cut: bool) -> Fields:
         points_first = class_maps.point_major(given.values, self.n_classes, self.ensemble, cut)
         units = (self._unit(given, row, points_first) for row in range(len(given.ids)))
-        return dense.stacked((self._kept(unit, seed) for unit in units), _UNEVEN)
+        return dense.stacked((self._kept(unit, given.seed) for unit in units), _UNEVEN)
 
     def _unit(self, given: Given, row: int, points_first: bool | None) -> dict[str, Any]:
         """One image's raw fields, aligned."""

@@ -1,0 +1,3 @@
+source: digit_scenes
+split: test
+labels: instances

@@ -19,18 +19,21 @@ _EITHER = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3} ?%?$"  # 1,234 and 1.234
 def parse(cells: Any, decimal: str = ".") -> Floats:
     """Text as numbers, with NaN wherever a cell holds none."""
     try:
-        return _floats(cells if decimal == "." else _with_points(cells))
+        return floats(cells if decimal == "." else with_points(cells))
     except pa.ArrowInvalid:
         pass
     cells = pc.replace_substring(cells, "−", "-")
+    cells = pc.replace_substring_regex(
+        cells, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2"
+    )  # as in accounts
     percent = np.asarray(pc.ends_with(cells, "%"))
     cells = pc.replace_substring_regex(cells, f"{_SPACES}?%$", "")
     marks = f"({_SPACES}|{re.escape(',' if decimal == '.' else '.')})"
     grouped = rf"^[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+({re.escape(decimal)}\d*)?$"
     ungrouped = pc.replace_substring_regex(cells, marks, "")
     cells = pc.if_else(pc.match_substring_regex(cells, grouped), ungrouped, cells)
-    cells = cells if decimal == "." else _with_points(cells)
-    values = _floats(pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, "nan"))
+    cells = cells if decimal == "." else with_points(cells)
+    values = floats(pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, "nan"))
     return np.where(percent, values / 100, values)
 
 
@@ -45,9 +48,9 @@ def first_ambiguous(cells: Any) -> int | None:
     return int(found.argmax()) if found.any() else None
 
 
-def _with_points(cells: Any) -> Any:
+def with_points(cells: Any) -> Any:
     return pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
 
 
-def _floats(cells: Any) -> Floats:
+def floats(cells: Any) -> Floats:
     return np.array(cells.cast(pa.float64()))

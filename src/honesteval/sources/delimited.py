@@ -7,7 +7,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +29,23 @@ _MARKS = (
 )
 
 
-@dataclass
 class Grid:
-    """Rows of text cells, end to end in `cells`. `lines` are the file's own row numbers."""
+    """The rows that are not empty, as trimmed `cells` end to end; `lines` are their numbers."""
 
-    cells: Any
-    widths: Array
-    lines: Array
+    def __init__(self, cells: Any, widths: Array, lines: Array) -> None:
+        self.cells = pc.utf8_trim_whitespace(cells)
+        self.filled = np.asarray(pc.binary_length(self.cells)) > 0
+        starts, used = np.cumsum(widths) - widths, widths > 0
+        used[used] = np.logical_or.reduceat(self.filled, starts[used]) if len(cells) else False
+        self.starts, self.widths, self.lines = starts[used], widths[used], lines[used]
+        self.rows_read = len(widths)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether every row below the titles has the usual width."""
+        usual = Counter(self.widths[:-1000:-1].tolist()).most_common(1)
+        even = self.widths == (usual[0][0] if usual else 0)
+        return bool(usual and usual[0][0] > 1 and even[even.argmax() :].all())
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], path: Path) -> "Grid":
@@ -81,8 +90,10 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
             ) from None
         text, encoding = data.decode("windows-1252", "replace"), "windows-1252"
     if "\0" in text:
+        row = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"{path} is not text, Parquet or xlsx, or it is damaged.\nSave it as CSV in UTF-8."
+            f"{path} is damaged, or is not text, Parquet or xlsx: row {row:,} holds a zero byte.\n"
+            "Save it as CSV in UTF-8."
         )
     text = text.replace("\ufeff", "").removesuffix("\x1a")
     return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text, encoding
@@ -102,19 +113,18 @@ def split(text: str, path: Path, spaces: bool) -> tuple[Grid, str]:
         quoted = _quoted(text, delimiter, path)
     except InputError:
         plain = _plain(text, delimiter)
-        if _even(plain) and (delimiter == "\t" or not text.lstrip().startswith('"')):
+        if plain.is_even and (delimiter == "\t" or not text.lstrip().startswith('"')):
             return plain, delimiter
         raise
-    if len(quoted.lines) < rows + (not text.endswith("\n")) or not _even(quoted):
+    if quoted.rows_read < rows + (not text.endswith("\n")) or not quoted.is_even:
         # A quote that opens one sentence and a quote that ends a later one look like one cell.
         plain = _plain(text, delimiter)
-        if _even(plain) and delimiter == "\t":
+        if plain.is_even and delimiter == "\t":
             return plain, delimiter
-        if _even(plain) and (plain.widths > 1).sum() > (quoted.widths > 1).sum():
-            row = quoted.lines[np.argmax(np.diff(quoted.lines, append=rows + 2) > 1)]
+        if plain.is_even and len(inside := np.setdiff1d(plain.lines, quoted.lines)):
             warn(
-                f"a quoted cell in row {row:,} of {path} spans lines that could each be a row. It "
-                "was read as one cell; if its quotes are part of the text, save the file with tabs."
+                f"row {inside[0]:,} of {path} looks like a row, but lies inside the quotes of a "
+                "cell above and was read as part of it. If those are text, save the file with tabs."
             )
     return quoted, delimiter
 
@@ -163,12 +173,3 @@ def _quoted(text: str, delimiter: str, path: Path) -> Grid:
         return Grid.of(rows(text), path)
     except InputError:  # the csv module takes no space after a closing quote
         return Grid.of(rows(re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)), path)
-
-
-def _even(grid: Grid) -> bool:
-    """Whether all rows from the first of the usual width on have that width, or are empty."""
-    lengths = np.append(np.asarray(pc.binary_length(grid.cells)), 0)
-    firsts = lengths[np.cumsum(grid.widths) - grid.widths]
-    widths = grid.widths[(grid.widths > 1) | ((grid.widths == 1) & (firsts > 0))]
-    usual = Counter(widths[-1000:].tolist()[::-1]).most_common(1)[0][0] if len(widths) else 0
-    return usual > 1 and bool((widths[np.argmax(widths == usual) :] == usual).all())

@@ -24,13 +24,8 @@ def columns_of(grid: Grid, path: Path, delimiter: str | None) -> tuple[Columns, 
 
     With no `delimiter` the cells are a spreadsheet's, whose rows may end early.
     """
-    cells = pc.utf8_trim_whitespace(grid.cells)
-    filled = np.asarray(pc.binary_length(cells)) > 0
-    ends = np.cumsum(grid.widths)
-    starts = ends - grid.widths
-    used = grid.widths > 0
-    used[used] = np.logical_or.reduceat(filled, starts[used]) if len(filled) else False
-    starts, widths, lines = starts[used], grid.widths[used], grid.lines[used]
+    cells, filled = grid.cells, grid.filled
+    starts, widths, lines = grid.starts, grid.widths, grid.lines
     if not len(starts):
         raise InputError(f"{path} is empty.\nSave the table again.")
     refuse_large(path, len(starts), int(widths.max()), len(starts) * int(widths.max()))
@@ -53,7 +48,7 @@ def columns_of(grid: Grid, path: Path, delimiter: str | None) -> tuple[Columns, 
         names = [""] * len(names)
     elif delimiter not in (",", None) and (widths == len(names) + 1).all():
         rows_named = len(pc.unique(column(0))) == len(starts) and filled[starts + widths - 1].any()
-        names = [""] * rows_named + names  # R writes no header cell above its row names
+        names = [""] * bool(rows_named) + names  # R writes no header cell above its row names
     if delimiter is not None:
         _refuse_uneven(names, filled, starts, widths, lines, path)
     names += [""] * (int(widths.max()) - len(names))
@@ -62,25 +57,34 @@ def columns_of(grid: Grid, path: Path, delimiter: str | None) -> tuple[Columns, 
         for index, name in enumerate(names)
         if name or filled[(starts + index)[widths > index]].any()
     ]
+    if columns:
+        _warn_of_total(columns[0][1], lines, path)
     return *_without_repeated_header(columns, lines, path), header
 
 
 def _header_row(top: list[list[str]], lines: Array) -> int:
     counts = [sum(map(bool, row)) for row in top]
     usual = Counter(counts[::-1]).most_common(1)[0][0]
+    sparse = [2 * count <= usual for count in counts]
     for at, row in enumerate(top[: min(TITLE_ROWS, len(top) - 1)]):
-        below = top[at + 2 :]
-        sparse = 2 * counts[at] <= usual and not _is_last_of(row, top[at + 1])
-        if sparse or (row[0].startswith("#") and top[at + 1][0].startswith("#")):
+        following, below = top[at + 1], top[at + 2 :]
+        if sparse[at] and not _is_last_of(row, following):
+            continue
+        if row[0].startswith("#") and following[0].startswith("#"):
             continue
         # A title with delimiters in it is told from a header by the header that follows it.
-        if not (below and _could_name(top[at + 1], below)):
+        if not (below and _could_name(following, below)):
             return at
         apart = lines[at + 1] > lines[at] + 1 and lines[at + 2] == lines[at + 1] + 1
         numbers = any(all(map(_NUMBER.fullmatch, cells)) for cells in zip(*below, strict=False))
-        if not (apart or numbers or counts[at] < counts[at + 1] or counts[at + 1] < usual):
+        whole = counts[at + 1] >= usual and _spaces(following) <= max(_spaces(row), 1)
+        if not (counts[at] < counts[at + 1] or (whole and (apart or numbers))):
             return at
     return min(TITLE_ROWS, len(top) - 1) if len(top) > 2 else 0
+
+
+def _spaces(row: list[str]) -> int:
+    return max(cell.count(" ") for cell in row)
 
 
 def _is_last_of(row: list[str], following: list[str]) -> bool:
@@ -92,7 +96,9 @@ def _is_last_of(row: list[str], following: list[str]) -> bool:
 def _could_name(row: list[str], below: list[list[str]]) -> bool:
     return not any(
         _NUMBER.fullmatch(cell)
-        or cell.lower() in MISSING
+        or cell.lower() in (*MISSING, "inf", "-inf")
+        or cell.endswith("!")  # as #DIV/0! does
+        or len(cell) > 60
         or any(other[index : index + 1] == [cell] for other in below)
         for index, cell in enumerate(row)
         if cell
@@ -124,6 +130,13 @@ def _refuse_uneven(
             f"and the table has {len(names):,} columns.\nComplete or delete the row; put quotes "
             "around any cell that holds the delimiter, such as a decimal comma."
         )
+
+
+def _warn_of_total(first: Any, lines: Array, path: Path) -> None:
+    word = first[-1].as_py()
+    summary = re.fullmatch(r"(?i)(grand )?(totals?|sum|mean|average|avg):?", word)
+    if summary and pc.sum(pc.equal(first, word)).as_py() == 1:
+        warn(f"row {lines[-1]:,} of {path} starts with {word!r}; if it is no sample, delete it.")
 
 
 def _without_repeated_header(columns: Columns, lines: Array, path: Path) -> tuple[Columns, Array]:

@@ -43,11 +43,12 @@ def json_lines(text: str, path: Path) -> tuple[Columns, Array]:
             )
         if record.keys() != values.keys():
             width = len(values.keys() | record.keys())
-            refuse_large(path, 0, width, width * len(lines))
+            refuse_large(path, 0, width, width * (len(lines) + 1))
             values.update({key: [None] * len(lines) for key in record if key not in values})
         for key, column in values.items():
             column.append(record.get(key))
         lines.append(line)
+    refuse_large(path, len(lines), len(values), len(lines) * len(values))
     table = pa.table({key: _array(column) for key, column in values.items()})
     return _flat(table), np.array(lines, int)
 

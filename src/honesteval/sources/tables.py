@@ -1,7 +1,9 @@
 """The one reader of tables: delimited text, Parquet, JSON Lines and xlsx, gzipped or not."""
 
+import contextlib
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -121,6 +123,9 @@ class Table(Named):
         column = self._columns[name]
         if _is_number(column.type) or _is_list(column.type):
             return True
+        with contextlib.suppress(pa.ArrowException):
+            if _is_text(column.type) and column[:200].cast(pa.float64()).null_count == 0:
+                return True
         try:
             top = self._strings(name, column[:200])
         except InputError:
@@ -147,7 +152,11 @@ class Table(Named):
             if ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
                 return values.astype(np.int64)[codes]
             distinct = pc.replace_substring_regex(distinct, r"^(-?\d+)[.,]0+$", r"\1")
-        return self._as_array(name, distinct)[codes]
+        # Spellings that look the same are the same class.
+        names = [
+            unicodedata.normalize("NFC", n).replace("\u00a0", " ") for n in distinct.to_pylist()
+        ]
+        return self._as_array(name, pa.array(names))[codes]
 
     def keys(self, name: str, missing: str | None = None) -> Array:
         """Ids, groups or metadata: int64 where no two would become one by it, else text.
@@ -224,9 +233,17 @@ class Table(Named):
     def _parse(self, name: str, text: Any) -> Floats:
         if self._decimal or not _is_text(self._columns[self.name(name)].type):
             return cells.parse(text, self._decimal or ".")
-        if "," not in self._marks and not pc.any(pc.match_substring(text, ",")).as_py():
-            return cells.parse(text)
-        marks = cells.decimal_marks(text) or self._marks
+        with contextlib.suppress(pa.ArrowInvalid):
+            if "," not in self._marks:
+                return cells.floats(text)
+        with contextlib.suppress(pa.ArrowInvalid):
+            if self._marks == [","] and self.form.get("delimiter") != ",":
+                values = cells.floats(cells.with_points(text))
+                self.form["decimal"] = ","
+                return values
+        # Between commas, a `1,5` in some other column is too little to make thousands of 1.234.
+        others = [mark for mark in self._marks if mark != self.form.get("delimiter")]
+        marks = cells.decimal_marks(text) or (others if others == self._marks else [])
         if len(marks) != 1 and (index := cells.first_ambiguous(text)) is not None:
             self.refuse(
                 np.asarray(pc.equal(self._text(name, missing=True), text[index])),

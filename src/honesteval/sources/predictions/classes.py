@@ -76,7 +76,10 @@ def _settle(reading: Reading, names: list[str], targets: Labels) -> None:
     line = f"{len(names):,} classes: {listed(names, 10)}"
     positive = _positive(reading, names)
     if len(names) == 2:
-        options["positive"] = 1 if positive is None else positive
+        # By name, so that the order of the columns changes no number.
+        by_name = not (targets.numeric or reading.request.classes)
+        usually = names.index(max(names, key=folded)) if by_name else 1
+        options["positive"] = usually if positive is None else positive
         line += f"; {names[options['positive']]} is positive (--positive)"
     elif positive is not None:
         raise InputError(f"--positive needs two classes, and there are {line}.\nLeave it out.")
@@ -132,7 +135,7 @@ def _read_guesses(
 
 
 def _is_confidence(reading: Reading, scores: Scores, targets: Labels, guesses: Labels) -> bool:
-    """Beside a predicted label, tools write `score` for its confidence or for the positive class."""
+    """Beside a predicted label, `score` may be its confidence or the positive class's."""
     column, values = scores.columns[0], scores.values
     flagged = reading.request.probs or reading.request.logits
     if flagged or values.ndim > 1 or class_in(column) != column or scores.kind != "probs":
@@ -159,12 +162,17 @@ def _read_scores(
     reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
 ) -> list[str]:
     single = scores.values.ndim == 1
-    if scores.kind is None and not (
-        single and 0 <= scores.values.min() <= scores.values.max() <= 1
-    ):
+    values = scores.values
+    outside = (
+        ((values < 0) | (values > 1)).reshape(len(values), -1).any(axis=1)
+        if not scores.kind
+        else None
+    )
+    if outside is not None and (outside.any() or not single):
         shown = ",".join(scores.columns) if len(scores.columns) < 6 else "'PATTERN*'"
         raise reading.unclear(
-            f"{listed(map(repr, scores.columns))} are not probabilities",
+            f"the scores in {listed(map(repr, scores.columns))} are no probabilities (see "
+            f"{reading.source.where(int(outside.argmax()))})",
             f"If they are logits, give --logits {shown}; for quantities, --task regression",
         )
     kind = scores.kind or "probs"
@@ -195,7 +203,7 @@ def _one_score(
         raise reading.unclear(
             f"{column!r} is one score, which needs two classes, and the labels have {len(names):,} "
             f"({listed(names)})",
-            "Give a column a class with --probs A,B,C, or --pred and --confidence, or --classes A,B",
+            "Give --probs A,B,C with a column a class, or --pred and --confidence, or --classes",
         )
     flagged = reading.request.probs or reading.request.logits
     if not flagged and (vague := reading.usual(usual.VAGUE_TARGETS, "--pred")):
@@ -241,4 +249,11 @@ def _score_each(
     if None not in numbers and numbers != sorted(numbers):  # type: ignore[type-var]
         order = np.argsort(np.array(numbers)).tolist()  # as p_1, p_10, p_2 are
         names, values = [names[at] for at in order], values[:, order]
+    if not targets.numeric:  # a header may be in capitals; the labels know the spelling
+        matches = candidates(targets.classes, names)
+        spelt = {m[0]: name for name, m in zip(targets.classes, matches, strict=True) if m}
+        names = [
+            spelt[at] if folded(spelt.get(at, "")) == folded(n) != "" else n
+            for at, n in enumerate(names)
+        ]
     return declared or names, values

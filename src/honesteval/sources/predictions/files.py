@@ -41,7 +41,19 @@ def read_predictions(path: str, request: Request, options: Mapping[str, Any]) ->
     _add_columns(reading)
     if not reading.task:
         _read_rows(reading)
+        _refuse_other_length(reading)
     return reading
+
+
+def _refuse_other_length(reading: Reading) -> None:
+    given = reading.arguments
+    values = next(given[kind] for kind in ("logits", "probs", "predictions") if kind in given)
+    count = len(next(iter(values.values())) if isinstance(values, dict) else values)
+    if count != len(given["targets"]):
+        raise InputError(
+            f"{reading.truth.path} has {len(given['targets']):,} labels for {count:,} predictions."
+            "\nGive one label a prediction, or ids to join them on."
+        )
 
 
 def _open(path: str, decimal: str | None, sheet: str | None = None) -> Source:
@@ -73,9 +85,8 @@ def _find_target(reading: Reading) -> None:
             cause = f"{listed(map(repr, found))} could each hold the labels"
             raise reading.unclear(cause, "Name the true values with --target", truth)
     reading.use("target", found, truth)
-    size = len(_lenient(truth, found[0]))
     if not reading.is_one_file and isinstance(reading.order, slice):
-        reading.notes.append(f"the {size:,} labels were paired with the predictions by position")
+        reading.notes.append("labels and predictions were paired in the order of their rows")
 
 
 def _add_columns(reading: Reading) -> None:

@@ -40,7 +40,7 @@ class Labels:
 
     @property
     def classes(self) -> list[str]:
-        return [name for name in self.found if name != str(self.ignored)]
+        return [name for name in self.found if self.ignored is None or name != str(self.ignored)]
 
     def refuse(self, bad: Sequence[bool], fault: str) -> None:
         self.source.refuse(np.array(bad)[self.codes], self.column, fault)
@@ -108,7 +108,7 @@ def _refuse_stray(labels: Labels, guesses: Labels | None) -> None:
 
     if labels.numeric:
         labels.refuse(
-            [name != str(labels.ignored) and not fits(name) for name in labels.found],
+            [int(name) != labels.ignored and not fits(name) for name in labels.found],
             f"outside the class indices 0..{MAX_CLASSES - 1:,}.\nCorrect it; or give the classes "
             "with --classes, ignore_index=N for samples to leave out, or --task regression for "
             "quantities.",

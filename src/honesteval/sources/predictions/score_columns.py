@@ -26,7 +26,8 @@ _AROUND = [
         rf"(?P<name>.+?)[ _.-]+(?P<word>{_WORD})",
     )
 ]
-_SAMPLED_ROWS = 1000
+_SAMPLED_ROWS = 200
+_STRAY_COLUMNS = 6  # on either side of the scores
 
 
 @dataclass
@@ -77,48 +78,65 @@ def _offered(reading: Reading) -> list[tuple[list[str], str | None]]:
     free = [name for name in reading.unused if name not in reserved and source.is_numeric(name)]
     labels = reading.truth.labels(reading.roles["target"][0], reading.request.classes or ())
     found = [str(label) for label in np.unique(labels).tolist()]
+    predictions = source.find(*usual.PREDICTIONS, "array")
     families: dict[str, list[str]] = {}
     single = []
     for name in free:
-        if _ALONE.fullmatch(name) or name == "array" or name in source.find(*usual.PREDICTIONS):
+        if _ALONE.fullmatch(name) or name in predictions:
             single.append(name)
-        if (parts := _parts(name)) and not _ALONE.fullmatch(name):
+        if not _ALONE.fullmatch(name) and (parts := _parts(name)):
             families.setdefault(parts["word"].lower(), []).append(name)
-    sets = [names for names in families.values() if len(names) > 1]
-    sets += [[name] for name in single if source.parsed(name).ndim > 1]
     # `pred_label` and `pred_time` share a word, and are no scores for all that.
     sets = [
         names
-        for names in sets
-        if _kind(names[0]) or len(names) == 1 or not set(names) & set(single) or "0" in names[0]
+        for names in families.values()
+        if len(names) > 1 and (_kind(names[0]) or not set(names) & set(single) or "0" in names[0])
     ]
-    if not sets and (bare := _named_by_class(source, free, found)):
-        sets = [bare]
+    sets += [[name] for name in single if source.parsed(name).ndim > 1]
+    sets = sets or _unmarked(source, free, found)
     if not sets:
         lone = [names[0] for names in families.values() if names[0] not in single]
         lone = [n for n in lone if _kind(n) or candidates([class_in(n)], found)[0]]
-        lone += [name for name in single if name not in source.find(*usual.PREDICTIONS, "array")]
+        lone += [name for name in single if name not in predictions]
+        lone = lone or [
+            name for name in free if len(found) == 2 and _is_share_of(source, name, found)
+        ]
         sets = [[name] for name in lone if name not in source.find(*usual.CONFIDENCES)]
     return [(names, _kind(names[0])) for names in sets]
 
 
-def _named_by_class(source: Source, free: list[str], found: list[str]) -> list[str]:
-    """Columns that add up to 1 whatever they are called, or that are called as the labels are."""
+def _is_share_of(source: Source, name: str, classes: list[str]) -> bool:
+    return bool(candidates([name], classes)[0]) and _has_fractions(source.parsed(name))
+
+
+def _has_fractions(values: Array) -> bool:
+    return bool((values > np.floor(values)).any())
+
+
+def _unmarked(source: Source, free: list[str], found: list[str]) -> list[list[str]]:
+    """Neighbours that add up to 1 whatever they are called, or columns called as labels are."""
     top = {name: source.parsed(name)[:_SAMPLED_ROWS] for name in free}
     top = {name: values for name, values in top.items() if values.ndim == 1}
     if len({len(values) for values in top.values()}) > 1:
         return []
     names = list(top)
-    matched = sorted({at for match in candidates(found, names) for at in match})
+    by_name = [names[at] for at in sorted({at for m in candidates(found, names) for at in m})]
     shares = [name for name in names if np.mean((top[name] >= 0) & (top[name] <= 1)) > 0.7]
-    soft = [name for name in shares if np.nansum(top[name] % 1)]
-    by_name = [names[at] for at in matched]
     # A class that is never the label has a column too, which only the sum gives away.
-    for columns in (shares, [n for n in shares if n in {*soft, *by_name}] if soft else [], by_name):
-        if len(columns) > 1 and soft and _are_distributions(np.stack([top[n] for n in columns], 1)):
-            return columns
-    fractions = any(np.nansum(top[name] % 1) for name in by_name)  # else a one-hot copy of labels
-    return by_name if len(by_name) > 1 and fractions else []
+    size = len(shares)
+    ends = [at for at in range(size + 1) if min(at, size - at) <= _STRAY_COLUMNS]
+    runs = [by_name, *(shares[start:end] for start in ends for end in ends if end > start + 1)]
+    misses = {}
+    for run in runs:
+        values = np.array([top[name] for name in run]).T
+        # Without fractions it may be a one-hot copy of the labels.
+        if len(run) > 1 and _are_distributions(values) and _has_fractions(values):
+            misses[tuple(run)] = np.fmin(np.abs(values.sum(axis=1) - 1), 0.05).mean()
+    if not misses:
+        return [by_name] * (len(by_name) > 1 and any(_has_fractions(top[n]) for n in by_name))
+    best = [run for run, miss in misses.items() if miss < min(misses.values()) + 1e-12]
+    best = [tuple(by_name)] if tuple(by_name) in best else best
+    return [list(run) for run in misses if run in best or set(best[0]).isdisjoint(run)]
 
 
 def _are_distributions(values: Array) -> bool:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -73,3 +74,74 @@ def process(tmp_path):
         return Outcome(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+USER_CODE = """
+import os, time
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+
+class Net(nn.Module):
+    def __init__(self, width=3, layers=()):
+        super().__init__()
+        assert isinstance(layers, tuple | list)
+        self.head = nn.Linear(3, width)
+
+    def forward(self, x):
+        time.sleep(float(os.environ.get("PAUSE", 0)))
+        return self.head(x)
+
+
+def test_set(n=90, seed=0, token=None):
+    labels = torch.arange(n) % 3
+    inputs = torch.randn(n, 3, generator=torch.Generator().manual_seed(seed))
+    return TensorDataset(inputs + 2 * torch.eye(3)[labels], labels)
+
+
+def margin(predictions):
+    return predictions["logits"].max(1) - predictions["logits"].min(1)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A user's folder: mypkg.py, best.pt and test.npz. Gives the overrides that evaluate it."""
+    import numpy as np
+    import torch
+    from helpers import blobs
+
+    (tmp_path / "mypkg.py").write_text(USER_CODE)
+    torch.save({"head.weight": torch.eye(3), "head.bias": torch.zeros(3)}, tmp_path / "best.pt")
+    x, y = blobs()
+    np.savez(tmp_path / "test.npz", x=x.double(), y=y, site=np.arange(120) % 2)
+    model = "model=custom model.net._target_=mypkg.Net model.checkpoint=best.pt"
+    yield f"{model} data=custom data.dataset._target_=mypkg.test_set".split()
+    sys.modules.pop("mypkg", None)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Gives back the name of a Hugging Face model, and skips the test if it cannot be had."""
+    pytest.importorskip("transformers", reason="the hf extra is not installed")
+    from huggingface_hub import hf_hub_download
+
+    def reachable(repo):
+        try:
+            hf_hub_download(repo, "model.safetensors")
+        except Exception as error:
+            pytest.skip(f"{repo} cannot be downloaded: {type(error).__name__}")
+        return repo
+
+    return reachable
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)

@@ -1,9 +1,9 @@
 """Evaluate PyTorch models: every number with its definition, uncertainty and provenance."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from honesteval.core.custom import CustomMetric as CustomMetric
     from honesteval.core.errors import CheckFailed as CheckFailed
     from honesteval.core.errors import EvaluationWarning as EvaluationWarning
@@ -12,8 +12,20 @@ if TYPE_CHECKING:
     from honesteval.core.result import load as load
     from honesteval.engine.evaluate import evaluate as evaluate
     from honesteval.engine.evaluator import Evaluator as Evaluator
+    from honesteval.engine.rescoring import rescore as rescore
     from honesteval.engine.score import score as score
+    from honesteval.ensembles import Ensemble as Ensemble
+    from honesteval.ensembles import MCDropout as MCDropout
+    from honesteval.sources.corruptions import corrupted as corrupted
+    from honesteval.stats.comparison import compare as compare
     from honesteval.tasks.classification import Classification as Classification
+    from honesteval.tasks.instance_segmentation import InstanceSegmentation as InstanceSegmentation
+    from honesteval.tasks.pixel_regression import PixelRegression as PixelRegression
+    from honesteval.tasks.probe import Probe as Probe
+    from honesteval.tasks.reconstruction import Reconstruction as Reconstruction
+    from honesteval.tasks.regression import Regression as Regression
+    from honesteval.tasks.segmentation import Segmentation as Segmentation
+    from honesteval.tasks.temporal import Temporal as Temporal
 
 __version__ = "0.1.0"
 
@@ -22,36 +34,36 @@ _HOMES = {
     "CheckFailed": "core.errors",
     "Classification": "tasks.classification",
     "CustomMetric": "core.custom",
+    "Ensemble": "ensembles",
     "EvaluationWarning": "core.errors",
     "Evaluator": "engine.evaluator",
     "InputError": "core.errors",
-    "Ensemble": "ensembles",
-    "MCDropout": "ensembles",
-    "compare": "stats.comparison",
-    "Segmentation": "tasks.segmentation",
-    "Regression": "tasks.regression",
-    "PixelRegression": "tasks.pixel_regression",
     "InstanceSegmentation": "tasks.instance_segmentation",
-    "Temporal": "tasks.temporal",
+    "MCDropout": "ensembles",
+    "PixelRegression": "tasks.pixel_regression",
     "Probe": "tasks.probe",
     "Reconstruction": "tasks.reconstruction",
+    "Regression": "tasks.regression",
     "Result": "core.result",
+    "Segmentation": "tasks.segmentation",
+    "Temporal": "tasks.temporal",
+    "compare": "stats.comparison",
     "corrupted": "sources.corruptions",
-    "rescore": "engine.rescoring",
     "evaluate": "engine.evaluate",
     "load": "core.result",
+    "rescore": "engine.rescoring",
     "score": "engine.score",
 }
 _SUBPACKAGES = ("posthoc", "temporal", "training")
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _SUBPACKAGES:
-        return import_module(f"honesteval.{name}")
+        return _importlib.import_module(f"honesteval.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'honesteval' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"honesteval.{_HOMES[name]}"), name)
+    globals()[name] = getattr(_importlib.import_module(f"honesteval.{_HOMES[name]}"), name)
     return globals()[name]
 
 

@@ -1,14 +1,17 @@
 """One evaluation, from its config."""
 
+import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from honesteval.app import snapshot
 from honesteval.app.assembly import build_task, evaluator_options
 from honesteval.app.config import (
     DataConfig,
@@ -19,10 +22,12 @@ from honesteval.app.config import (
 )
 from honesteval.app.data import Data
 from honesteval.app.models import build_model
+from honesteval.app.naming import named
 from honesteval.app.resolving import recordable, resolved
 from honesteval.core.errors import InputError
 from honesteval.core.result import Result
 from honesteval.core.seeding import reseed
+from honesteval.core.store import FOLDER
 from honesteval.engine import folder
 from honesteval.engine.evaluator import Evaluator
 from honesteval.engine.ranks import Ranks
@@ -76,57 +81,42 @@ def run_job(
         {"data": {"revision": data_config.revision}} if data_config.revision else {},
         dict(record or {}),
     )
-    known = _named(known, model_config, data_config, model.net)
-    if job.snapshot:
-        from honesteval.app import snapshot
-
-        with tempfile.TemporaryDirectory() as scratch:  # a resumed run only compares its code
-            home = out if job.resume is None else Path(scratch)
-            known["snapshot"] = ranks.on_first(lambda: snapshot.keep(home, resolved(config)))
+    known = named(known, model_config, data_config, model.net)
     if tracking is not None:
         tracking = replace(tracking, name=tracking.name or known["name"], parent=parent)
     evaluator = Evaluator(
         task, **options, seed=job.seed, tracking=tracking, distributed=ranks.many, progress=True
     )
-    return evaluator.run(
-        model.net,
-        loader,
-        split=data_config.split,
-        checkpoint=model.checkpoint,
-        out=out,
-        provenance=known,
-        resume=job.resume is not None,
-        **further,
-    )
+    with ExitStack() as stack:
+        if job.snapshot:
+            source = _source_kept(out, resolved(config), resumed=job.resume is not None)
+            known |= ranks.on_first(lambda: stack.enter_context(source))
+        return evaluator.run(
+            model.net,
+            loader,
+            split=data_config.split,
+            checkpoint=model.checkpoint,
+            out=out,
+            provenance=known,
+            resume=job.resume is not None,
+            **further,
+        )
 
 
-def _named(known: dict[str, Any], model: ModelConfig, data: DataConfig, net: Any) -> dict[str, Any]:
-    """Names for the model, the data and the run that tell a sweep's jobs apart."""
-
-    def chosen(group: str, source: str) -> str | None:
-        choice = known.get("choices", {}).get(group)
-        return None if choice == source and source in _GENERIC else choice
-
-    stored = Path(known["data"].get("path", "")).name
-    model_name = model.name or chosen("model", model.source) or known["model"].get("name")
-    model_name = model_name or getattr(net, "__name__", type(net).__name__)
-    data_name = data.name or chosen("data", data.source) or stored or known["data"]["name"]
-    settings = []
-    for override in known.get("overrides", ()):
-        key, _, value = override.partition("=")
-        if not key.startswith(("tracking", "hydra")) and key not in _IN_NAME:
-            settings.append(f"{key.rpartition('.')[2]}={Path(value.strip(chr(39))).name}")
-    name = " ".join(filter(None, [model_name, data_name, data.split, *settings]))
-    return merged(
-        {"name": name[:120]}, known, {"model": {"name": model_name}, "data": {"name": data_name}}
-    )
-
-
-_GENERIC = (
-    *("custom", "hf_text", "hf_image", "timm", "torchvision"),
-    *("arrays", "image_folder", "text_table"),
-)
-_IN_NAME = (
-    *("model", "model.name", "model.repo", "model.net._target_", "experiment", "resume"),
-    *("data", "data.name", "data.split", "data.path", "data.text_column", "data.label_column"),
-)
+@contextmanager
+def _source_kept(out: Path, config: Mapping[str, Any], resumed: bool) -> Iterator[dict[str, Any]]:
+    """Yields the snapshot's provenance. A resumed run has its snapshot, and only compares."""
+    with tempfile.TemporaryDirectory() as scratch:
+        record = snapshot.keep(Path(scratch), config)
+        kept, ours = Path(scratch, snapshot.FOLDER), out / snapshot.FOLDER
+        copies = kept.exists() and not resumed
+        if copies:
+            if ours.exists():
+                raise InputError(f"a run would overwrite {ours}.\nName a new folder.")
+            shutil.copytree(kept, ours)
+    files = {f"{snapshot.FOLDER}/{entry['file']}": entry["sha256"] for entry in record["files"]}
+    try:
+        yield {"snapshot": record, "files": files}
+    finally:
+        if copies and not (out / FOLDER).exists():  # no run came of it
+            shutil.rmtree(ours)

@@ -11,7 +11,7 @@ import hydra.utils
 import honesteval.examples
 from honesteval.core.errors import InputError, unknown
 
-_SOURCES = {
+SOURCES = {
     "model": dict.fromkeys(("custom", "hf_text", "hf_image", "timm", "torchvision"), "models"),
     "data": {
         "custom": "datasets",
@@ -23,12 +23,12 @@ _SOURCES = {
 
 
 def source_named(group: str, name: str) -> Callable[..., Any]:
-    if name in _SOURCES[group]:
-        return getattr(importlib.import_module(f"honesteval.sources.{_SOURCES[group][name]}"), name)
+    if name in SOURCES[group]:
+        return getattr(importlib.import_module(f"honesteval.sources.{SOURCES[group][name]}"), name)
     examples = [module.name for module in pkgutil.iter_modules(honesteval.examples.__path__)]
     module = importlib.import_module(f"honesteval.examples.{name}") if name in examples else None
     if not hasattr(module, group):
-        raise unknown(f"{group}.source", name, _SOURCES[group])
+        raise unknown(f"{group}.source", name, SOURCES[group])
     return getattr(module, group)
 
 

@@ -26,7 +26,8 @@ class _Remembers:
 class Rows(_Remembers, Mapping[str, Array]):
     """A few numbers for each unit, in id order.
 
-    Resampling keeps the units of one `groups` value together, and each of `strata` apart.
+    Resampling keeps the units of one `groups` value together, and each of `strata` apart. A
+    boolean `error` marks the model's mistakes, for intervals that must allow for unseen ones.
     """
 
     def __init__(self, columns: Mapping[str, Array]) -> None:

@@ -95,7 +95,8 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         write_exhibits(staged, result, result._analysis, inputs or {})
         write_json(staged / RESULTS, result.to_json())
         files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
-        result.provenance["files"] = {**files, MANIFEST: file_sha256(folder / MANIFEST)}
+        files[MANIFEST] = file_sha256(folder / MANIFEST)
+        result.provenance["files"] = {**result.provenance.get("files", {}), **files}
         write_json(staged / PROVENANCE, result.provenance)
         for file in sorted(staged.iterdir(), key=lambda file: file.name == RESULTS):
             file.replace(folder / file.name)

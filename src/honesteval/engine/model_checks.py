@@ -1,5 +1,6 @@
 """Checks that experiment on the model and the dataset, with a few samples."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,19 +48,27 @@ def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) 
     """Whether a sample's output is the same twice over, and the same with other batch mates."""
     tolerance = _tolerance(model, precision)
 
-    def outputs(stop: int) -> list[Array]:
-        output = step(model, specimens.batch(0, stop))[0]
+    def outputs(start: int, stop: int) -> list[Array]:
+        output = step(model, specimens.batch(start, stop))[0]
         arrays = [to_numpy(part).copy() for part in leaves(output) if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
-    together = outputs(specimens.count)
-    if (gap := _gap(together, outputs(specimens.count))) > tolerance:
+    count = specimens.count
+    together = outputs(0, count)
+    if (gap := _gap(together, outputs(0, count))) > tolerance:
         message = (
             f"the same batch gave outputs that differ by {gap:.2g} of their size, in eval mode. "
             "Look for F.dropout without training=self.training, or other sampling in forward."
         )
         return [Check("nondeterministic-model", message)]
-    if specimens.count > 2 and (gap := _gap(together, outputs(2))) > tolerance:
+    if count < 3:
+        return []
+    # Pairs from both ends, since the longest sample of a batch is never padded.
+    first, last = outputs(0, 2), outputs(count - 2, count)
+    by_sample = [len(part) < len(whole) for whole, part in zip(together, first, strict=False)]
+    together, first, last = (list(compress(parts, by_sample)) for parts in (together, first, last))
+    reversed_gap = _gap([whole[::-1] for whole in together], [part[::-1] for part in last])
+    if (gap := max(_gap(together, first), reversed_gap)) > tolerance:
         message = (
             f"a sample's output moved by {gap:.2g} of its size when its batch mates changed, so "
             "the numbers depend on the batch size. Look for statistics or a softmax over the "

@@ -117,7 +117,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Loaded]:
         handed_out, position = self._handed_out, 0
-        for batch in self._tapped(handed_out):
+        for batch in _without_worker_tracebacks(self._tapped(handed_out)):
             raw, size, hashes, reordered = (
                 batch if isinstance(batch, _Collated) else _Collated(batch, None)
             )
@@ -224,6 +224,15 @@ class Reading:
                 "id of its own, or rename the field; pass a patient or a document as groups=."
             )
         return ids[order][1:][again]
+
+
+def _without_worker_tracebacks(loader: Any) -> Iterator[Any]:
+    try:
+        yield from loader
+    except InputError as error:  # torch puts a worker's traceback into the message
+        if "in DataLoader worker" not in str(error):
+            raise
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
 
 
 def _length(dataset: Any) -> int | None:

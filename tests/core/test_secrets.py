@@ -1,0 +1,37 @@
+import pytest
+
+from honesteval.core.secrets import masked
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"api_key": "hunter2"},
+        {"db": {"password": 12345, "user": "me"}},
+        {"credentials": {"id": ["hunter2"]}},
+        {"accessToken": "hunter2"},
+        {"uri": "postgresql://me:hunter2@host/db"},
+        {"uri": "postgresql://me:p@ss/hunter2@host/db"},
+        {"uri": "https://hunter2@host/repo.git"},
+        {"uri": "https://host/data?x=1&token=hunter2"},
+        ["run", "model.net.secret=a b hunter2"],
+        ["run", "++data.dataset={password:hunter2,n:3}"],
+        ["train.py", "--hf-token", "hunter2"],
+    ],
+)
+def test_secrets_are_masked(record):
+    shown = str(masked(record))
+    assert "hunter2" not in shown and "12345" not in shown and "***" in shown
+
+
+def test_what_is_no_secret_is_kept():
+    record = {
+        "max_tokens": 5,
+        "tokenizer": "bert",
+        "pad_token": "[PAD]",
+        "bypass": "yes",
+        "checkpoint_key": "ema",
+        "token": "${oc.env:HF_TOKEN}",
+        "command": ["evaluator.metrics=[sc/Cov@5Risk]", "tracking.uri=http://host:5000"],
+    }
+    assert masked(record) == record

@@ -1,0 +1,132 @@
+"""Each check fires on its planted fault, and none on a healthy model."""
+
+import copy
+
+import pytest
+import torch
+from helpers import blobs, codes, loader_of, passing_layer, values
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import honesteval as he
+from honesteval.examples import digits
+from honesteval.sources.checkpoints import load_weights
+
+X, Y = blobs(300)
+TASK = he.Classification(3)
+
+
+class Forgetful(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(x, 0.2)
+
+
+class Centring(nn.Module):
+    def forward(self, x):
+        return x - x.mean(0)
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("seen", torch.zeros(()))
+
+    def forward(self, x):
+        self.seen += len(x)
+        return x
+
+
+class Flipping(TensorDataset):
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return x * (1.1 if torch.rand(()) < 0.5 else 1), y
+
+
+TWICE = torch.cat([X, X[:3]]), torch.cat([Y, Y[:3]])
+FAULTS = {
+    "dropped-samples": (nn.Identity(), loader_of(X, Y, drop_last=True), {}),
+    "repeated-samples": (nn.Identity(), loader_of(X, Y, sampler=[*range(300), 4]), {}),
+    "absent-classes": (nn.Identity(), loader_of(X[Y < 2], Y[Y < 2]), {}),
+    "nondeterministic-model": (Forgetful(), loader_of(X, Y), {}),
+    "batch-dependent-model": (Centring(), loader_of(X, Y), {}),
+    "weights-changed": (Counting(), loader_of(X, Y), {}),
+    "random-test-data": (nn.Identity(), DataLoader(Flipping(X, Y), 16), {}),
+    "probabilities-as-logits": (nn.Softmax(1), loader_of(X, Y), {}),
+    "class-order": (lambda x: x[:, [1, 0, 2]], loader_of(X, Y), {}),
+    "no-better-than-baseline": (torch.zeros_like, loader_of(X, Y), {}),
+    "duplicate-samples": (nn.Identity(), loader_of(*TWICE), {}),
+    "train-overlap": (nn.Identity(), loader_of(X, Y), {"train": loader_of(X[:2], Y[:2])}),
+}
+
+
+@pytest.mark.parametrize("code", FAULTS)
+def test_a_planted_fault_fires_its_check_alone_and_changes_no_number(code):
+    model, loader, more = FAULTS[code]
+
+    def run(**options):
+        evaluator = he.Evaluator(TASK, intervals=False, **options)
+        return evaluator.run(copy.deepcopy(model), loader, **more)
+
+    with pytest.warns(he.EvaluationWarning, match=code):
+        checked = run()
+    unchecked = run(checks=False)
+    also = ["no-better-than-baseline"] if values(checked)["cls/Acc"] <= 1 / 3 else []
+    assert (set(codes(checked)), codes(unchecked)) == ({code, *also}, [])
+    assert values(checked) == values(unchecked)
+    with pytest.raises(he.CheckFailed, match=code):
+        run(strict=[code])
+
+
+@pytest.mark.parametrize("code", ["nondeterministic-model", "batch-dependent-model"])
+def test_the_model_is_also_checked_without_a_dataloader(code):
+    batches = zip(X.split(32), Y.split(32), strict=True)
+    assert codes(he.Evaluator(TASK, intervals=False).run(FAULTS[code][0], batches)) == [code]
+
+
+def test_checks_do_not_run_the_callers_own_model():
+    model = Counting()
+    he.Evaluator(TASK, intervals=False).run(model, loader_of(X, Y))
+    assert model.seen == 300
+
+
+def test_a_strict_failure_keeps_the_run(tmp_path):
+    with pytest.raises(he.CheckFailed):
+        he.score(TASK, targets=Y, logits=X.softmax(1), strict=True, out=tmp_path)
+    assert codes(he.load(tmp_path)) == ["probabilities-as-logits"]
+
+
+def test_padding_without_a_mask_is_batch_dependence():
+    def pad(items):
+        rows, labels = zip(*items, strict=True)
+        return nn.utils.rnn.pad_sequence(rows, batch_first=True), torch.stack(labels)
+
+    # The first samples are the longest, and so are never padded among themselves.
+    items = [(X[i].repeat(9 - i % 8, 1), Y[i]) for i in range(300)]
+    loader = DataLoader(items, 16, collate_fn=pad)
+    evaluator = he.Evaluator(TASK, intervals=False)
+    assert codes(evaluator.run(lambda x: x.mean(1), loader)) == ["batch-dependent-model"]
+    assert codes(evaluator.run(lambda x: x.sum(1), loader)) == []
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+@pytest.mark.parametrize("form", ["plain", "bf16", "quantised", "mc dropout", "scripted"])
+def test_all_are_silent_on_a_cnn_with_batch_norm(form):
+    parts = digits.model("cnn")
+    load_weights(parts.net, parts.checkpoint)
+    model = {
+        "quantised": lambda net: torch.ao.quantization.quantize_dynamic(net, {nn.Linear}),
+        "mc dropout": lambda net: he.MCDropout(net, 3),
+        "scripted": torch.jit.script,
+    }.get(form, lambda net: net)(parts.net)
+    task = he.Classification(10, ensemble=form == "mc dropout")
+    evaluator = he.Evaluator(task, intervals=False, precision="bf16" if form == "bf16" else "fp32")
+    test, train = (loader_of(*digits.digits(split), batch_size=64) for split in ("test", "train"))
+    result = evaluator.run(model, test, train=train)
+    assert codes(result) == []
+    assert result.metrics["cls/Acc"].value > 0.95
+
+
+def test_flops_are_for_one_sample():
+    for size in (1, 32):
+        result = he.Evaluator(TASK).run(passing_layer(), loader_of(X, Y, batch_size=size))
+        assert (values(result)["cplx/flops"], values(result)["cplx/params"]) == (18, 12)

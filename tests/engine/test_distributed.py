@@ -1,0 +1,63 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from engine.rank_program import MASKS, PIXELS, X, Y, summary
+from helpers import loader_of, passing_layer, runs_in, values
+
+import honesteval as he
+
+HERE = Path(__file__).parent
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback is named for Linux")
+
+
+def run_ranks(scene, world, folder):
+    command = [sys.executable, HERE / "rank_program.py", scene]
+    environment = {**os.environ, **LOOPBACK, "PYTHONPATH": str(HERE.parent)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    ranks = [
+        subprocess.Popen([*command, str(rank), str(world), folder], env=environment, **pipes)
+        for rank in range(world)
+    ]
+    try:
+        return [(rank.communicate(timeout=400)[0], rank.returncode) for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+
+@pytest.mark.parametrize("world", [2, 3])
+def test_many_processes_give_the_counts_of_one(world, tmp_path):
+    outputs = run_ranks("counts", world, tmp_path)
+    assert [status for _, status in outputs] == [0] * world, outputs
+    evaluator = he.Evaluator(he.Classification(3), intervals=False)
+    alone = evaluator.run(passing_layer(), loader_of(X, Y))
+    pixels = he.Evaluator(he.Segmentation(3)).run(torch.nn.Identity(), loader_of(PIXELS, MASKS))
+    for rank in range(world):
+        found = json.loads((tmp_path / f"{rank}.json").read_text())
+        assert found.pop("app") == 0
+        assert "sample 1 holds NaN" in found.pop("error")
+        assert found.pop("pixels") == json.loads(json.dumps(summary(pixels)))
+        assert found.pop("alone", alone.confusion.tolist()) == alone.confusion.tolist()
+        assert len(found) == 10
+        for name, own in found.items():
+            assert own["confusion"] == own["quick"] == alone.confusion.tolist(), name
+            assert own["data"]["fingerprint"] == alone.provenance["data"]["fingerprint"], name
+            assert own["checks"] == [], name
+            numbers = {key: score["value"] for key, score in own["metrics"].items()}
+            assert numbers == pytest.approx(values(alone), abs=1e-9), name
+    (results,) = tmp_path.glob("outputs/2*/results.json")
+    assert he.load(results).metrics["cls/Acc"].n == 497
+    assert [run.info.status for run in runs_in(tmp_path / "outputs/mlflow.db")] == ["FINISHED"]
+    assert ["cls/Acc" in output for output, _ in outputs] == [True] + [False] * (world - 1)
+
+
+def test_a_rank_that_dies_ends_the_others_with_a_message(tmp_path):
+    (output, status), _ = run_ranks("death", 2, tmp_path)
+    assert status == 1
+    assert "lost contact with another rank" in output

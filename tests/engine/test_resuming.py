@@ -1,0 +1,76 @@
+import pytest
+import torch
+from helpers import blobs, loader_of, passing_layer
+from torch import nn
+
+import honesteval as he
+from honesteval.core import store
+
+X, Y = blobs(200)
+
+
+class Interrupted(nn.Module):
+    """Dies at a given batch, and has dropout that stays on."""
+
+    random_by_design = True
+
+    def __init__(self, dies_at=None):
+        super().__init__()
+        self.layer, self.dies_at, self.batches = passing_layer(), dies_at, 0
+
+    def forward(self, x):
+        self.batches += 1
+        if self.batches == self.dies_at:
+            raise KeyboardInterrupt
+        return nn.functional.dropout(self.layer(x), 0.1)
+
+
+def run(model, out, inputs=X, labels=Y, batch_size=10, n_bins=15, **options):
+    evaluator = he.Evaluator(he.Classification(3, n_bins=n_bins))
+    loader = loader_of(inputs, labels, batch_size=batch_size, shuffle=True)
+    return evaluator.run(model, loader, out=out, **options)
+
+
+@pytest.fixture
+def killed(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SHARD_BYTES", 1000)
+    with pytest.raises(KeyboardInterrupt):
+        run(Interrupted(dies_at=14), tmp_path / "killed")
+    return tmp_path / "killed"
+
+
+def test_a_resumed_run_equals_an_unbroken_one_and_skips_what_was_saved(killed, tmp_path):
+    model = Interrupted()
+    run(model, killed, resume=True)
+    run(Interrupted(), tmp_path / "whole")
+    assert model.batches < 12
+    assert (killed / "results.json").read_text() == (tmp_path / "whole/results.json").read_text()
+    assert not (killed / store.PROGRESS).exists()
+    with pytest.raises(he.InputError, match="has finished"):
+        run(model, killed, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"inputs": X + 1e-3}, "the data changed"),
+        ({"labels": Y.roll(1)}, "the data changed"),
+        ({"inputs": X[:150], "labels": Y[:150]}, "the data changed"),
+        ({"batch_size": 7}, "batch size"),
+        ({"n_bins": 7}, "the options changed"),
+        ({"split": "val"}, "data.split"),
+    ],
+)
+def test_other_data_or_options_are_refused_and_nothing_is_lost(killed, change, message):
+    before = {path: path.read_bytes() for path in killed.glob("predictions/*")}
+    with pytest.raises(he.InputError, match=message):
+        run(Interrupted(), killed, resume=True, **change)
+    assert {path: path.read_bytes() for path in killed.glob("predictions/*")} == before
+
+
+def test_other_weights_are_refused(killed):
+    model = Interrupted()
+    with torch.no_grad():
+        model.layer.bias += 1
+    with pytest.raises(he.InputError, match="the weights changed"):
+        run(model, killed, resume=True)

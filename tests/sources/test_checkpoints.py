@@ -1,0 +1,133 @@
+import argparse
+import collections
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from omegaconf import OmegaConf
+from torch import nn
+
+import honesteval as he
+from honesteval.sources.checkpoints import load_weights
+
+
+def network(width=4):
+    return nn.Sequential(nn.Linear(3, width), nn.BatchNorm1d(width), nn.Linear(width, 2))
+
+
+STATE = network().state_dict()
+
+
+def renamed(pattern):
+    return {pattern.format(*key.split(".")): value for key, value in STATE.items()}
+
+
+class Planted:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return Path.touch, (self.marker,)
+
+
+FORMS = {
+    "a state dict": STATE,
+    "DDP": renamed("module.{}.{}"),
+    "compiled under DDP": renamed("module._orig_mod.{}.{}"),
+    "compiled layers": renamed("{}._orig_mod.{}"),
+    "wrapped": {"epoch": 3, "model_state_dict": STATE, "optimizer": {"state": {0: STATE}}},
+    "with NumPy values": {"net": STATE, "best": np.float64(0.9), "curve": np.arange(3)},
+    "Lightning": {
+        "state_dict": {**renamed("model.{}.{}"), "loss.weight": torch.ones(2)},
+        "hyper_parameters": argparse.Namespace(lr=0.1, home=Path("data"), kinds={1, 2}),
+        "config": OmegaConf.create({"a": {"b": [1, 2]}}),
+        "history": collections.defaultdict(list, loss=[1.0]),
+    },
+}
+
+
+def assert_loads(path, **options):
+    model = network()
+    load_weights(model, path, **options)
+    assert all(torch.equal(value, STATE[key]) for key, value in model.state_dict().items())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_loads_every_tensor(tmp_path, form):
+    torch.save(FORMS[form], tmp_path / "w.ckpt")
+    assert_loads(tmp_path / "w.ckpt")
+
+
+def test_files_are_told_by_their_content(tmp_path):
+    safetensors.torch.save_file(STATE, tmp_path / "safe.bin")
+    torch.save(STATE, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    assert_loads(tmp_path / "safe.bin")
+    assert_loads(tmp_path / "old.pth")
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_no_code_runs_unless_the_file_is_trusted(tmp_path, zipped):
+    content, path = {"state_dict": STATE, "x": Planted(tmp_path / "ran")}, tmp_path / "w.pt"
+    torch.save(content, path, _use_new_zipfile_serialization=zipped)
+    try:
+        assert_loads(path)
+    except he.InputError as error:
+        assert "trust_checkpoint" in str(error)
+    assert not (tmp_path / "ran").exists()
+    assert_loads(path, trusted=True)
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        ({"model": network().state_dict(), "model_ema": STATE}, "model_ema"),
+        ({"state_dict": {**renamed("student.{}.{}"), **renamed("teacher.{}.{}")}}, "teacher"),
+    ],
+)
+def test_between_two_sets_of_weights_the_user_chooses(tmp_path, content, key):
+    torch.save(content, tmp_path / "w.pt")
+    with pytest.raises(he.InputError, match="checkpoint_key"):
+        load_weights(network(), tmp_path / "w.pt")
+    assert_loads(tmp_path / "w.pt", key=key)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({k: v for k, v in STATE.items() if k != "2.bias"}, r"1 missing \(2.bias\)"),
+        ({**STATE, "3.bias": torch.ones(1)}, r"1 unexpected \(3.bias\)"),
+        (network(5).state_dict(), r"0.weight is \(5, 3\), not \(4, 3\)"),
+        ({"epoch": 3}, "no sets of weights"),
+        (network(), "trust_checkpoint"),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(tmp_path, content, message):
+    torch.save(content, tmp_path / "w.pt")
+    with pytest.raises(he.InputError, match=message):
+        load_weights(network(), tmp_path / "w.pt")
+
+
+@pytest.mark.parametrize("save", [torch.save, safetensors.torch.save_file])
+def test_a_file_cut_anywhere_gets_a_message(tmp_path, save):
+    path = tmp_path / "w"
+    save(STATE, path)
+    whole = path.read_bytes()
+    for size in range(0, len(whole), 97):
+        path.write_bytes(whole[:size])
+        with pytest.raises(he.InputError, match="truncated or damaged"):
+            load_weights(network(), path)
+
+
+def test_tied_weights_that_safetensors_keeps_once(tmp_path):
+    def tied():
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        model[1].weight = model[0].weight
+        return model
+
+    saved, loaded = tied(), tied()
+    safetensors.torch.save_model(saved, tmp_path / "w")
+    load_weights(loaded, tmp_path / "w")
+    assert torch.equal(loaded[1].weight, saved[0].weight)

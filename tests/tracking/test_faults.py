@@ -1,0 +1,178 @@
+"""Faults, with real processes and a real MLflow server on the loopback."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import blobs, free_port, runs_in, serving, wait_for
+
+import honesteval as he
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="the signals are POSIX's")
+X, Y = blobs()
+
+
+@contextlib.contextmanager
+def started(folder, *arguments, **environment):
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env={**os.environ, **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        # A shell that starts the tests in the background has them ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def test_with_the_server_down_the_run_is_whole_and_is_logged_later_once(cli, project, tmp_path):
+    port = free_port()
+    uri = f"http://127.0.0.1:{port}"
+    outcome = cli("run", *project, f"tracking.uri={uri}", "hydra.run.dir=run")
+    assert outcome.status == 0 and cli("verify", "run").status == 0
+    command = shlex.split(re.search(r"honesteval (log .*)", outcome.err)[1])
+    assert cli(*command).status == 2
+    server = ["mlflow", "server", "--port", port, "--workers", "1"]
+    with serving(tmp_path, port, *server, "--backend-store-uri", "sqlite:///server.db"):
+        assert "already" not in cli(*command).out
+        assert "already logged" in cli(*command).out
+        (run,) = runs_in(uri)
+        assert run.info.status == "FINISHED"
+        Path("run").rename("moved")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("MLFLOW_TRACKING_URI", uri)
+            assert cli("verify", run.info.run_id).status == 0
+
+
+def test_a_server_that_never_answers_does_not_hold_the_run(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.warns(he.EvaluationWarning, match="honesteval log"):
+            he.score(he.Classification(3), targets=Y, logits=X, out=tmp_path, tracking=uri)
+    assert he.load(tmp_path).confusion.sum() == 120
+
+
+@pytest.mark.parametrize(
+    ("stop", "status", "ending"),
+    [
+        (signal.SIGINT, 130, "KILLED"),
+        (signal.SIGTERM, 143, "KILLED"),
+        (signal.SIGKILL, -9, "RUNNING"),
+    ],
+)
+def test_a_stopped_run_is_plainly_unfinished_and_resumes_to_the_same_numbers(
+    cli, project, tmp_path, stop, status, ending
+):
+    job = [*project, "data.batch_size=1"]
+    with started(
+        tmp_path, "-m", "honesteval.run", *job, "hydra.run.dir=run", PAUSE="0.5"
+    ) as process:
+        wait_for(lambda: len(list(tmp_path.glob("run/predictions/test-*"))) > 1, process)
+        process.send_signal(stop)
+        output = process.communicate(timeout=120)[0]
+    assert process.returncode == status and "Traceback" not in output
+    store = tmp_path / "outputs/mlflow.db"
+    assert [run.info.status for run in runs_in(store)] == [ending]
+    assert "did not finish" in cli("show", "run").err
+
+    assert "the data changed" in cli("run", *job, "data.dataset.seed=1", "resume=run").err
+    assert cli("run", "resume=run").status == 0
+    assert cli("run", *job, "tracking=none", "hydra.run.dir=whole").status == 0
+    assert Path("run/results.json").read_text() == Path("whole/results.json").read_text()
+    assert [run.info.status for run in runs_in(store)] == ["FINISHED"]
+
+
+SCORE = (
+    "import honesteval as he; he.score(he.Classification(2), targets=[0, 1], predictions=[0, 1], "
+)
+
+
+def test_a_kill_while_the_store_is_being_made_leaves_it_usable(tmp_path):
+    with started(tmp_path, "-c", SCORE + "tracking=True)") as process:
+        wait_for(lambda: any(p.stat().st_size for p in tmp_path.glob("outputs/.*.part")), process)
+    store = tmp_path / "outputs/mlflow.db"
+    he.score(he.Classification(3), targets=Y, logits=X, tracking=f"sqlite:///{store}")
+    assert runs_in(store)[-1].info.status == "FINISHED"
+
+
+def test_eight_processes_on_a_new_store_all_land(tmp_path):
+    meet = (
+        "import mlflow, os, time; open(f'ready-{os.getpid()}', 'w')\n"
+        "while not os.path.exists('go'): time.sleep(0.02)\n"
+    )
+    with contextlib.ExitStack() as stack:
+        program = ("-W", "error::UserWarning", "-c", meet + SCORE + "checks=False, tracking=True)")
+        processes = [stack.enter_context(started(tmp_path, *program)) for _ in range(8)]
+        wait_for(lambda: len(list(tmp_path.glob("ready-*"))) == 8, *processes)
+        (tmp_path / "go").touch()
+        outputs = [process.communicate(timeout=400)[0] for process in processes]
+    assert [process.returncode for process in processes] == [0] * 8, outputs
+    assert [run.info.status for run in runs_in(tmp_path / "outputs/mlflow.db")] == ["FINISHED"] * 8
+
+
+def test_a_full_disk_leaves_the_folder_plainly_unfinished(cli, project, tmp_path, process):
+    store = tmp_path / "outputs/mlflow.db"
+    he.score(he.Classification(3), targets=Y, logits=X, tracking=f"sqlite:///{store}")
+    # No file may grow past this size, which the predictions fit in and the figures do not.
+    program = (
+        "import resource, sys, matplotlib.font_manager; from honesteval.app.cli import main\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); sys.exit(main(sys.argv[1:]))"
+    )
+    outcome = process("-B", "-c", program, "run", *project, "hydra.run.dir=run")
+    assert outcome.status == 2 and "disk space" in outcome.err and "Traceback" not in outcome.err
+    assert "did not finish" in cli("show", "run").err
+    assert [run.info.status for run in runs_in(store)].count("FINISHED") == 1
+    assert cli("run", "resume=run").status == 0 and cli("verify", "run").status == 0
+
+
+@pytest.mark.parametrize("sweep", [[], ["-m", "seed=0,1"]])
+def test_no_secret_reaches_a_file_the_store_or_the_console(cli, project, monkeypatch, sweep):
+    secrets = {"in-the-environment": "MY_KEY", "hf-in-the-environment": "HF_TOKEN"}
+    for value, name in secrets.items():
+        monkeypatch.setenv(name, value)
+    down = f"tracking.uri=http://me:in-the-uri@127.0.0.1:{free_port()}"
+    outcomes = [
+        cli("run", *project, *sweep, "evaluator.intervals=false", *more)
+        for more in (
+            ["data.dataset.token=in-the-config", "data.revision=${oc.env:MY_KEY}"],
+            ["data.dataset.token=${oc.env:HF_TOKEN}", down],
+        )
+    ]
+    assert [outcome.status for outcome in outcomes] == [0, 0]
+    files = [path for path in Path("outputs").rglob("*") if path.is_file()]
+    assert any(path.name == "mlflow.db" for path in files)
+    for name, text in [*((p, p.read_bytes()) for p in files), ("console", str(outcomes).encode())]:
+        assert b"in-the-" not in text, name
+
+
+def test_the_ui_compares_a_sweep_and_shows_the_confusion_matrix(cli, tmp_path, browser):
+    assert cli("ui").status == 2
+    assert cli("run", "-m", "model=digits_cnn,digits_mlp", "evaluator.intervals=false").status == 0
+    _, *runs = runs_in(tmp_path / "outputs/mlflow.db")
+    port, experiment = free_port(), runs[0].info.experiment_id
+    ids = ",".join(f'"{run.info.run_id}"' for run in runs)
+    with serving(tmp_path, port, "honesteval", "ui", "--port", port):
+        page, home = browser.new_page(), f"http://127.0.0.1:{port}"
+        page.route(lambda url: not url.startswith((home, "blob:")), lambda route: route.abort())
+        page.set_default_timeout(120_000)
+        page.goto(f'{home}/#/compare-runs?runs=[{ids}]&experiments=["{experiment}"]')
+        page.get_by_text("digits_mlp digits test").first.wait_for()
+        page.get_by_text("cls/MacroF1").first.wait_for(state="attached")
+        with page.expect_response(lambda r: "path=confusion.png" in r.url) as picture:
+            page.goto(
+                f"{home}/#/experiments/{experiment}/runs/{runs[0].info.run_id}/artifacts/confusion.png"
+            )
+        assert picture.value.body().startswith(b"\x89PNG")

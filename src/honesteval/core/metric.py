@@ -32,6 +32,8 @@ class Metric:
     residuals: Callable[[Draw], Floats] | None = None
     # Why these rows can have no honest interval, if so.
     no_interval: Callable[[Rows], str | None] = lambda rows: None
+    # Values that the interval must reach, where resamples cannot: a threshold at the sample's edge.
+    reaches: Callable[[Rows], Sequence[float]] = lambda rows: ()
     noise_floor: Callable[[Rows], float] | None = None
 
     def under(self, prefix: str, note: str = "") -> "Metric":

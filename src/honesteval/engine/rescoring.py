@@ -13,7 +13,7 @@ from honesteval.core.secrets import masked
 from honesteval.core.store import TEST
 from honesteval.core.task import Task, task_from_spec
 from honesteval.engine import folder
-from honesteval.engine.scoring import conclude, merged
+from honesteval.engine.scoring import conclude
 
 _OF_THE_PLAN = ("metrics", "intervals", "checks", "strict", "seed")
 # These decided how outputs were read and what was kept of them.
@@ -45,8 +45,10 @@ def rescore(
     if "name" in record:
         record["name"] = f"{record['name'].removesuffix(' rescored')} rescored"
     if "config" in record:
-        changes = {key: value for key, value in to_spec(options).items() if key != "seed"}
-        record["config"] = merged(record["config"], {"evaluator": changes})
+        settings = {**plan.to_json(), **to_spec(plan.task), "metrics": plan.named_metrics}
+        changes = {key: settings[key] for key in options if key != "seed"}
+        evaluator = {**record["config"].get("evaluator", {}), **changes}
+        record["config"] = {**record["config"], "evaluator": evaluator, "seed": plan.seed}
     result = conclude(plan, old._saved, record)
     with folder.claimed(out) as claimed, folder.publishing(tracking, record["id"]) as publish:
         publish(result, claimed)
@@ -60,6 +62,9 @@ def _changed(stored: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
         if key not in known:
             raise unknown("option", key, known)
     changes = {key: value for key, value in options.items() if key not in _OF_THE_PLAN}
+    for key, value in changes.items():  # one option of a stored object leaves it its others
+        if isinstance(value, dict) and "name" not in value and isinstance(stored["task"][key], dict):
+            changes[key] = {**stored["task"][key], **value}
     task = task_from_spec({**stored["task"], **changes})
     _refuse_resaving(old.task, task)
     settings = {**vars(old), **{key: options[key] for key in _OF_THE_PLAN if key in options}}

@@ -1,8 +1,10 @@
 import random
+from operator import itemgetter
 
 import numpy as np
 import pytest
 import torch
+from contract.case import all_cases
 from torch.utils.data import DataLoader, random_split
 from training.loops import (
     Dial,
@@ -163,3 +165,35 @@ def test_the_last_weights_never_stand_in_for_a_missing_best(tmp_path):
     )
     with pytest.raises(he.InputError, match="no evaluation gave a value"):
         hooks.after_train(turn(hooks, [15]))
+
+
+def test_curves_go_to_the_evaluators_store_and_leave_the_generators_alone(tmp_path):
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    hook = EvaluatorHook(evaluator(tracking=uri), loader("val", 50))
+    assert same_weights(train(Hooks([hook])).state_dict(), train().state_dict())
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    (run,) = client.search_runs([client.get_experiment_by_name("honesteval").experiment_id])
+    curve = client.get_metric_history(run.info.run_id, "cls/MacroF1")
+    assert [(p.step, p.value) for p in curve] == [
+        (r["step"], r["cls/MacroF1"]) for r in hook.history
+    ]
+    assert run.info.status == "FINISHED"
+
+
+@pytest.mark.parametrize(
+    "case", {c.task.name: c for c in all_cases()[::-1]}.items(), ids=itemgetter(0)
+)
+def test_every_task_has_a_metric_to_select_by(case):
+    case, sets = case[1], case[1].sets()
+    loaders = {
+        name: DataLoader(list(zip(*columns, strict=True)), 7, collate_fn=case.collate)
+        for name, columns in sets.items()
+        if name in ("test", "train", "calibration")
+    }
+    full, test = he.Evaluator(case.task, intervals=False, **case.options), loaders.pop("test")
+    values = Hooks([EvaluatorHook(full, test, **loaders)]).after_epoch(case.model())
+    score = full.run(case.model(), test, **loaders).metrics[case.task.headline]
+    assert values[case.task.headline] == score.value
+    assert score.definition.higher_is_better is not None

@@ -94,6 +94,8 @@ class CheckpointSaver(Hook):
         self._save({**content, "candidates": self._candidates}, self.last_path)
         if moment.after == "epoch" and self._save_freq and moment.epoch % self._save_freq == 0:
             self._save(content, self._folder / f"epoch_{moment.epoch}.pth")
+        if moment.after == "train" and self._inherited:
+            warn(f"no evaluation took place, so {self.best_path} is still an earlier training's.")
         if moment.after == "train" and self._best and self._best["candidates"] != self._candidates:
             # Those that came after it and lost were candidates too.
             self._best["candidates"] = self._candidates

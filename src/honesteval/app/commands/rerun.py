@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import math
 import multiprocessing
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,22 +14,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from honesteval.app import snapshot
 from honesteval.app.console import FAILED, notice
+from honesteval.app.reproduction import compared, in_words
 from honesteval.app.runs import new_folder, open_run
-from honesteval.core.display import aligned, number, recorded
-from honesteval.core.errors import CheckFailed, InputError, listed, warn
+from honesteval.core.errors import CheckFailed, InputError, listed
 from honesteval.core.files import damaged, file_sha256, inside, to_json
 from honesteval.core.result import Result
 from honesteval.core.secrets import MASK, masked
 from honesteval.engine.folder import CONFIG
-
-_TOLERANCE = 1e-6
-_BASIS = {
-    "checkpoint.sha256": "the checkpoint",
-    "model.weights_sha256": "the weights",
-    "data.fingerprint": "the data",
-    "data.sets": "the further sets",
-    "evaluation": "the options of the evaluation",
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +63,8 @@ def run(args: argparse.Namespace) -> int:
         files = {} if args.current_code else _kept_code(old, config, started_in, project)
         with snapshot.imported_from(files):
             new, strict_failure = _evaluate(config, out, record)
-    report = _compared(old, new, code)
-    print(to_json(report) if args.json else f"{new!r}\n\n{_in_words(report)}\n", end="")
+    report = compared(old, new, code)
+    print(to_json(report) if args.json else f"{new!r}\n\n{in_words(report)}\n", end="")
     if strict_failure:
         raise strict_failure
     return 0 if args.current_code or (report["same"] and not report["changed"]) else FAILED
@@ -95,6 +85,8 @@ def _config(old: Result, overrides: list[str]) -> Any:
             f"{old.path} was not made by `honesteval run`, so it has no config that builds its "
             "model.\nCheck its numbers with `honesteval verify`."
         )
+    if "rescored" in old.provenance:
+        raise InputError(f"{old.path} was made by rescore.\nRerun the run that it was made from.")
     assert old.path is not None
     try:
         config = OmegaConf.create({**yaml.safe_load(inside(old.path, CONFIG).read_bytes())})
@@ -161,66 +153,3 @@ def _kept_code(old: Result, config: Any, started_in: Path, project: Path) -> dic
 
     files = snapshot.intact_files(old.path, record)
     return {name: (copy, moved(origin)) for name, (copy, origin) in files.items()}
-
-
-def _compared(old: Result, new: Result, code: str) -> dict[str, Any]:
-    before, after = _numbers(old), _numbers(new)
-    keys = [key for key in {**before, **after} if not _agree(before.get(key), after.get(key))]
-    was, now = _sources(old), _sources(new)
-    edited = sorted(file for file in now if now[file] != was.get(file)) if was else []
-    if code == "snapshot" and edited:
-        warn(f"the snapshot lacks {listed(edited)}, so today's source was used for that.")
-
-    def differs(path: str) -> bool:
-        return bool(recorded(old.provenance, path) != recorded(new.provenance, path))
-
-    return {
-        "of": str(old.path),
-        "out": str(new.path),
-        "code": code,
-        "same": not keys,
-        "identical": before == after,
-        "n_numbers": len(before),
-        "differences": {key: {"old": before.get(key), "new": after.get(key)} for key in keys},
-        "changed": [path for path in _BASIS if differs(path)],
-        "changed_source": edited,
-        "changed_environment": [
-            f"{part}.{key}"
-            for part in ("versions", "hardware")
-            for key in new.provenance.get(part, ())
-            if differs(f"{part}.{key}")
-        ],
-    }
-
-
-def _numbers(result: Result) -> dict[str, float | None]:
-    numbers = {key: score.value for key, score in result.metrics.items()}
-    for column, slices in result.slices.items():
-        for value, scores in slices.items():
-            numbers |= {f"{key} [{column}={value}]": score.value for key, score in scores.items()}
-    return numbers
-
-
-def _agree(old: float | None, new: float | None) -> bool:
-    if old is None or new is None:
-        return old is new
-    return math.isclose(old, new, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
-
-
-def _sources(result: Result) -> dict[str, str]:
-    return {e["file"]: e["sha256"] for e in recorded(result.provenance, "snapshot.files") or ()}
-
-
-def _in_words(report: Mapping[str, Any]) -> str:
-    code = "the saved code" if report["code"] == "snapshot" else "the current code"
-    if report["same"]:
-        closeness = "to the last bit" if report["identical"] else f"to within {_TOLERANCE:g}"
-        lines = [f"With {code}, all {report['n_numbers']:,} numbers are the same, {closeness}."]
-    else:
-        pairs = report["differences"].items()
-        rows = [(key, number(pair["old"]), number(pair["new"])) for key, pair in pairs]
-        lines = [f"With {code}, {len(rows):,} of {report['n_numbers']:,} numbers differ."]
-        lines.append(aligned([("metric", "old", "new"), *rows], right=(1, 2)))
-    lines += [f"Changed: {_BASIS[path]} ({path})." for path in report["changed"]]
-    others = report["changed_source"] + report["changed_environment"] * (not report["same"])
-    return "\n".join(lines + [f"Changed: {listed(others, 10)}."] * bool(others))

@@ -9,5 +9,5 @@ data:
 evaluator:
   post_processing:
     name: conformal
-    method: thr
+    method: aps
     alpha: 0.05

@@ -86,12 +86,11 @@ class Head(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.body = torch.nn.Identity()
         self.head = torch.nn.Linear(4, 3, bias=False, dtype=torch.float64)
         self.head.weight.data = torch.tensor(WEIGHTS)
 
     def forward(self, x):
-        return self.head(self.body(x.double()))
+        return self.head(x.double())
 
 
 def with_feature(seed, n, margin=1.5):
@@ -154,26 +153,35 @@ def conformal(method):
     )
 
 
+def in_few_bins():
+    inputs, labels = with_feature(0, 360, margin=0)
+    return {"test": (inputs * [0.15, 0.15, 0.15, 0.02], labels)}
+
+
 def grouping(sets):
-    """The plug-in variance between regions, less its bias and what confidence explains."""
+    """In each bin, the plug-in variance between regions, less its bias and what binning adds."""
     x, y = sets["test"]
     p = softmax(x @ WEIGHTS.T)
     confidence, right = p.max(axis=1), (p.argmax(axis=1) == y).astype(float)
-    fit = sample_uniforms(np.arange(len(y)), 0) < 0.5
+    fit, bins = sample_uniforms(np.arange(len(y)), 0) < 0.5, np.ceil(15 * confidence)
     curve = IsotonicRegression(out_of_bounds="clip").fit(confidence[fit], right[fit])
-    tree = DecisionTreeRegressor(
-        max_leaf_nodes=fit.sum() // 30, min_samples_leaf=10, random_state=0
-    )
-    regions = tree.fit(x[fit], right[fit]).apply(x[~fit])
-    held, n = right[~fit], np.sum(~fit)
-    parts = [held[regions == region] for region in np.unique(regions)]
-    plug_in = sum(len(part) / n * (part.mean() - held.mean()) ** 2 for part in parts)
-    bias = sum(len(part) / n * part.var() / (len(part) - 1) for part in parts) - held.var() / (
-        n - 1
-    )
-    induced = np.cov(curve.predict(confidence[~fit]), held)[0, 1]
-    values = of_probs(p, y) | oracles.calibration(confidence, right == 1, n_bins=1)
-    return values | {"cls/GroupingLoss": 2 * (plug_in - bias - induced)}
+    losses, sizes = [], []
+    for b in np.unique(bins):
+        train, held = fit & (bins == b), ~fit & (bins == b)
+        regions = np.zeros(len(y))
+        if train.sum() >= 60:
+            options = {"max_leaf_nodes": train.sum() // 30, "min_samples_leaf": 10}
+            tree = DecisionTreeRegressor(**options, random_state=0).fit(x[train], right[train])
+            regions = tree.apply(x)
+        held &= [np.sum(held & (regions == region)) > 1 for region in regions]
+        if n := held.sum():
+            parts = [right[held & (regions == region)] for region in np.unique(regions[held])]
+            plug_in = sum(len(r) / n * (r.mean() - right[held].mean()) ** 2 for r in parts)
+            bias = sum(len(r) / n * r.var() / (len(r) - 1) for r in parts)
+            induced = np.cov(curve.predict(confidence[held]), right[held])[0, 1]
+            losses.append(plug_in - (bias - right[held].var() / (n - 1)) - induced)
+            sizes.append(n)
+    return of_probs(p, y) | {"cls/GroupingLoss": 2 * np.average(losses, weights=sizes)}
 
 
 CASES = [
@@ -184,6 +192,8 @@ CASES = [
         ),
         lambda: {**three_sets((2, 3))(), "ood": draw(2, (2, 3), 15, margin=0)},
         temperature,
+        # With more ties the model would be no better than chance, and no temperature best.
+        tie=lambda inputs, labels: (np.concatenate([inputs[:-8], inputs[:8]]), labels),
         tolerances=SMOOTH,
     ),
     *(
@@ -207,12 +217,12 @@ CASES = [
     *map(conformal, ["thr", "aps", "raps"]),
     Case(
         "grouping-loss",
-        he.Classification(3, grouping_loss="body", n_bins=1),
-        lambda: {"test": with_feature(0, 200, margin=0)},
+        he.Classification(3, grouping_loss=True),
+        in_few_bins,
         grouping,
         model=Head,
         tolerances=SMOOTH,
-        batch_sizes=(32, 5, 1000),
+        batch_sizes=(64, 13, 1000),
         seeded_by_id=True,
     ),
 ]

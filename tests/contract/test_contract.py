@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from contract.case import all_cases
+from contract.metric_reference import PAGE, page
 
 import honesteval.tasks
 
@@ -38,8 +39,12 @@ def reordered(case, sets):
 
 
 @cache
+def result_of(name):
+    return CASES[name].run(CASES[name].sets())
+
+
 def plain(name):
-    return values(CASES[name].run(CASES[name].sets()))
+    return values(result_of(name))
 
 
 @each_case
@@ -83,6 +88,13 @@ def test_any_dtype_is_scored_as_float64(name):
 )
 def test_every_task_has_a_case(task):
     assert task in {case.task.name for case in CASES.values()}
+
+
+def test_the_metric_reference_is_current():
+    wanted = page(map(result_of, CASES))
+    assert PAGE.read_text(encoding="utf-8") == wanted, (
+        "in tests/: python -m contract.metric_reference"
+    )
 
 
 def test_a_metric_without_an_oracle_fails():

@@ -83,7 +83,10 @@ SET_METRICS: tuple[Metric, ...] = (
     share_of(
         lambda rows: rows["covered"],
         "CoverageRate",
-        Definition("Share of samples whose set holds their class."),
+        Definition(
+            "Share of samples whose set holds their class. It is 1 - alpha on average over "
+            "calibration sets; the interval is for this one's threshold."
+        ),
     ),
     mean_of(
         "set_size",

@@ -2,7 +2,8 @@
 
     python benchmarks/coverage.py [NAME ...] [--again] [--trials N] [--all]
 
-Results are kept by scenario in outputs/coverage, so a part can be run again on its own.
+Trials are kept by scenario in outputs/coverage, and only the missing ones are run. After a change
+to the code, pass --again.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import zlib
 from collections import defaultdict
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scenarios import Scenario, find
@@ -64,82 +66,93 @@ def true_values(scenario: Scenario) -> dict[str, float]:
     return values_of(panels_of(scenario, scenario.population, 0)) | dict(scenario.truth)
 
 
-def finite_metrics(panel: Panel, values: dict[str, float]) -> list:
-    return [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
-
-
-def measure(scenario: Scenario, n: int, trials: int, truth: dict[str, float]) -> dict[str, dict]:
-    """For each metric: in how many trials it had an interval, their coverage, and their width."""
-    held, widths, limits = defaultdict(list), defaultdict(list), {}
-    for trial in range(trials):
-        for panel in panels_of(scenario, n, trial):
-            values = values_of([panel])
-            finite = finite_metrics(panel, values)
-            found = intervals(panel.rows, finite, values, trial)
-            given = [metric for metric in finite if found[metric.key].ci]
-            for metric in given:
-                low, high = found[metric.key].ci
-                held[metric.key].append(low <= truth[metric.key] <= high)
-                limits[metric.key] = None if scenario.rare else 1.7 if metric.residuals else 1.4
-            if trial % WIDTH_EVERY == 0:
-                draws = resample(panel.rows, [metric.reduce for metric in given], trial)
-                for metric, drawn in zip(given, draws, strict=True):
-                    ends = found[metric.key].ci, np.nanquantile(drawn, [0.025, 0.975])
-                    widths[metric.key].append(np.diff(ends)[:, 0])
-    cells = {}
-    for key, hits in held.items():
-        ours, percentile = np.sum(widths[key] or [[1, 1]], axis=0)
-        cells[key] = {
-            "trials": len(hits),
-            "coverage": float(np.mean(hits)),
-            "width": float(ours / percentile),
-            "limit": limits[key],
-        }
-    return cells
-
-
-def false_differences(scenario: Scenario, n: int, trials: int) -> dict[str, float]:
-    """For each metric: how often two equally good models are told apart."""
-    told = defaultdict(list)
-    for trial in range(trials):
-        first, second = (panels_of(scenario, n, trial, model) for model in (0, 1))
-        for a, b in zip(first, second, strict=True):
+def one_trial(scenario: Scenario, n: int, trial: int, truth: dict[str, float]) -> dict[str, dict]:
+    """For each metric with an interval: whether it held, and at times its width and a verdict."""
+    outcome = defaultdict(dict)
+    panels = panels_of(scenario, n, trial)
+    for panel in panels:
+        values = values_of([panel])
+        finite = [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
+        found = intervals(panel.rows, finite, values, trial)
+        given = [metric for metric in finite if found[metric.key].ci]
+        for metric in given:
+            low, high = found[metric.key].ci
+            outcome[metric.key]["held"] = low <= truth[metric.key] <= high
+        if trial % WIDTH_EVERY == 0:
+            draws = resample(panel.rows, [metric.reduce for metric in given], trial)
+            for metric, drawn in zip(given, draws, strict=True):
+                ends = found[metric.key].ci, np.nanquantile(drawn, [0.025, 0.975])
+                outcome[metric.key]["widths"] = np.diff(ends)[:, 0].tolist()
+                outcome[metric.key]["limit"] = 1.7 if metric.residuals else 1.4
+    if scenario.compared and n == min(scenario.sizes):
+        for a, b in zip(panels, panels_of(scenario, n, trial, model=1), strict=True):
             finite = np.isfinite([list(values_of([panel]).values()) for panel in (a, b)])
             pairs = compress(zip(a.metrics, b.metrics, strict=True), finite.all(axis=0))
             for key, test in paired_tests(a.rows, b.rows, list(pairs), trial).items():
-                told[key].append(isinstance(test, Test) and test.p_value < 0.05)
-    return {key: float(np.mean(verdicts)) for key, verdicts in told.items()}
+                if isinstance(test, Test):
+                    outcome[key]["told_apart"] = test.p_value < 0.05
+    return outcome
 
 
-def simulate(scenario: Scenario, most_trials: int | None = None) -> dict:
+def simulate(scenario: Scenario, kept: dict, most_trials: int | None = None) -> dict:
+    """Adds to `kept` the trials that it lacks."""
     started = time.process_time()
-    sizes = {n: min(trials, most_trials or trials) for n, trials in scenario.sizes.items()}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        truth = true_values(scenario)
-        cells = {n: measure(scenario, n, trials, truth) for n, trials in sizes.items()}
-        false = false_differences(scenario, *min(sizes.items())) if scenario.compared else {}
-    return {"sizes": cells, "false": false, "seconds": time.process_time() - started}
+        truth = kept["truth"] = kept.get("truth") or true_values(scenario)
+        for n, trials in scenario.sizes.items():
+            done = kept.setdefault("trials", {}).setdefault(str(n), [])
+            for trial in range(len(done), min(trials, most_trials or trials)):
+                done.append(one_trial(scenario, n, trial, truth))
+    kept["seconds"] = kept.get("seconds", 0) + time.process_time() - started
+    return kept
 
 
-def tables(results: dict[str, dict], everything: bool) -> str:
+class Cell(NamedTuple):
+    """One metric at one size. `width` is the mean width over the percentile bootstrap's."""
+
+    coverage: float
+    width: float
+    limit: float
+    false: float | None
+
+
+def cells_of(trials: list[dict]) -> dict[str, Cell]:
+    seen = defaultdict(lambda: defaultdict(list))
+    for outcome in trials:
+        for key, facts in outcome.items():
+            for name, fact in facts.items():
+                seen[key][name].append(fact)
+    cells = {}
+    for key, facts in seen.items():
+        if facts["widths"] and len(facts["held"]) >= min(FEWEST_TRIALS, len(trials)):
+            ours, percentile = np.sum(facts["widths"], axis=0)
+            width = ours / percentile if percentile else np.inf
+            false = np.mean(facts["told_apart"]) if facts["told_apart"] else None
+            cells[key] = Cell(np.mean(facts["held"]), width, facts["limit"][0], false)
+    return cells
+
+
+def tables(scenarios: dict[str, Scenario], results: dict[str, dict], everything: bool) -> str:
     """A row for each scenario and size, and then each miss (or each metric) on its own."""
-    summary = [("Scenario", "n", "Trials", "Metrics", "Coverage", "Median width", "False")]
+
+    def percent(share):
+        return "" if share is None else f"{share:.1%}"
+
+    summary = [("Scenario", "n", "Trials", "Metrics", "Least coverage", "Median width", "False")]
     details = [("Scenario", "n", "Metric", "Coverage", "Width", "False")]
     for name, result in results.items():
-        for place, (n, cells) in enumerate(result["sizes"].items()):
-            trials = max((cell["trials"] for cell in cells.values()), default=0)
-            cells = {k: c for k, c in cells.items() if c["trials"] >= min(FEWEST_TRIALS, trials)}
-            false = {} if place else result["false"]
-            coverages = [cell["coverage"] for cell in cells.values()] or [np.nan]
-            width = np.median([cell["width"] for cell in cells.values()] or [np.nan])
-            span = f"{min(coverages):.1%} to {max(coverages):.1%}"
-            most = f"{max(false.values()):.1%}" if false else ""
-            summary.append((name, int(n), trials, len(cells), span, f"{width:.2f}", most))
-            for key, cell in cells.items():
-                wide, rate = cell["width"] > (cell["limit"] or np.inf), false.get(key, 0)
-                if everything or wide or cell["coverage"] < LEAST_COVERAGE or rate > MOST_FALSE:
-                    figures = f"{cell['coverage']:.1%}", f"{cell['width']:.2f}"
-                    details.append((name, int(n), key, *figures, f"{rate:.1%}" if false else ""))
+        for n, trials in result["trials"].items():
+            if not (cells := cells_of(trials)):
+                continue
+            coverages, widths, _, rates = zip(*cells.values(), strict=True)
+            most = max((rate for rate in rates if rate is not None), default=None)
+            figures = percent(min(coverages)), f"{np.median(widths):.2f}", percent(most)
+            summary.append((name, int(n), len(trials), len(cells), *figures))
+            for key, (coverage, width, limit, false) in cells.items():
+                wide = width > limit and not scenarios[name].rare
+                if everything or wide or coverage < LEAST_COVERAGE or (false or 0) > MOST_FALSE:
+                    figures = percent(coverage), f"{width:.2f}", percent(false)
+                    details.append((name, int(n), key, *figures))
     title = "Every metric:" if everything else "Misses:"
     return "\n\n".join([render(summary, "markdown"), title, render(details, "markdown")])
 
@@ -147,8 +160,8 @@ def tables(results: dict[str, dict], everything: bool) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="scenarios; all by default")
-    parser.add_argument("--again", action="store_true", help="ignore the kept results")
-    parser.add_argument("--trials", type=int, help="at most so many; the result is not kept")
+    parser.add_argument("--again", action="store_true", help="forget the kept trials")
+    parser.add_argument("--trials", type=int, help="stop at so many; a later call goes on")
     parser.add_argument("--all", action="store_true", help="list every metric, not only misses")
     args = parser.parse_args()
     scenarios, results = find(), {}
@@ -157,14 +170,11 @@ def main() -> None:
     KEPT.mkdir(parents=True, exist_ok=True)
     for name in args.names or scenarios:
         file = KEPT / (re.sub(r"\W+", "-", name) + ".json")
-        if args.trials or args.again or not file.exists():
-            results[name] = simulate(scenarios[name], args.trials)
-            print(f"{name}: {results[name]['seconds']:.0f} s of CPU", file=sys.stderr)
-            if not args.trials:
-                file.write_text(json.dumps(results[name]))
-        else:
-            results[name] = json.loads(file.read_text())
-    print(tables(results, args.all))
+        kept = json.loads(file.read_text()) if file.exists() and not args.again else {}
+        results[name] = simulate(scenarios[name], kept, args.trials)
+        file.write_text(json.dumps(kept))
+        print(f"{name}: {kept['seconds']:.0f} s of CPU so far", file=sys.stderr)
+    print(tables(scenarios, results, args.all))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Telling positives from negatives by a score: binary classes, and out-of-distribution inputs."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,12 +9,13 @@ from honesteval.core.arrays import Floats, ratio
 from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.result import Definition
-from honesteval.core.weights import Draw
+from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.ranking import SLACK, Cumulative, Ranked, at
 from honesteval.metrics.selective import percent
 
 Positives = Callable[[Draw], Cumulative]  # positives, from the highest score down
 DEFAULTS = ("AUROC", "AUPR", "FPR95")
+_FEW = 20  # units on one side
 
 
 def auroc(ranks: Cumulative) -> Floats:
@@ -42,22 +44,42 @@ def swapped(ranks: Cumulative) -> Cumulative:
 def detection_metric(name: str, positives: Positives, side: str) -> Metric | None:
     """`AUROC`, `AUPR` or `FPR` at any level, with `side` as positive; None for another name."""
     curve: Callable[[Cumulative], Floats]
+    tpr = None
     if name == "AUROC":
         curve, text = auroc, "Area under the ROC curve; a tie counts half."
     elif name == "AUPR":
         curve, text = average_precision, "Average precision, without trapezoids."
     elif level := percent("FPR(.+)", name):
-        curve = lambda ranks: fpr_at(ranks, float(level) / 100)  # noqa: E731
+        tpr = float(level) / 100
+        curve = partial(fpr_at, tpr=tpr)
         text = f"False-positive rate at the first threshold that finds {level}% of the positives."
     else:
         return None
+
+    def reaches(rows: Rows) -> list[float]:
+        ranks = positives(rows.whole)
+        loss = _unseen_loss(ranks, tpr)
+        return [float(np.clip(curve(ranks)[0] + (loss if tpr else -loss), 0, 1))]
+
     return Metric(
         name,
         Definition(f"{text} Positive: {side}.", "fraction", name in ("AUROC", "AUPR"), "binary"),
         lambda draw: curve(positives(draw)),
         FRACTION,
         why=lambda rows: "it needs both positive and negative samples, and one kind is absent",
+        reaches=reaches,
     )
+
+
+def _unseen_loss(ranks: Cumulative, tpr: float | None) -> float:
+    """What badly ranked units of the scarcer side could cost, though the sample has none."""
+    positives = ranks.events_so_far[0, -1]
+    # With under two positives beyond a threshold, no resample can move it far enough out.
+    if tpr and positives * (1 - tpr) < 2:
+        return 1.0
+    scarce = min(positives, ranks.units_so_far[0, -1] - positives)
+    # A unit that is ranked at random loses half of its pairs.
+    return float((4 if scarce < _FEW else 1) * 0.5 / max(scarce, 1))
 
 
 def roc_figure(name: str, title: str, curves: dict[str, Cumulative]) -> Figure:

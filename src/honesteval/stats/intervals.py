@@ -106,8 +106,9 @@ def _bootstrap(metric: Metric, rows: Rows, value: float, draws: Floats) -> Inter
     if metric.residuals:
         down = _noise(metric, rows, draws[:, 1])
     unseen = _unseen(metric, rows, stuck=spread.deviation == 0 or value in metric.bounds)
-    low = min(max(value - max(down, unseen[0]), metric.bounds[0]), value)
-    high = max(min(value + max(up, unseen[1]), metric.bounds[1]), value)
+    ends = np.clip([value - max(down, unseen[0]), value + max(up, unseen[1])], *metric.bounds)
+    held = [*ends, value, *metric.reaches(rows)]
+    low, high = min(held), max(held)
     if low == high:
         reason = "every resample gives this value, and nothing bounds what other samples could give"
         return Interval(None, reason=reason)
@@ -117,20 +118,17 @@ def _bootstrap(metric: Metric, rows: Rows, value: float, draws: Floats) -> Inter
 def _unseen(metric: Metric, rows: Rows, stuck: bool) -> tuple[float, float]:
     """How far down and up the value could be moved by a kind of unit that the sample lacks.
 
-    No resample shows that. It matters where they are `stuck` on the value or on a bound, where
-    the model made at most one mistake, and where one side of a binary metric has few units.
+    No resample shows that. It matters where they are `stuck` on the value or on a bound, and
+    where the model made at most one mistake.
     """
     share = wilson(0, rows.once(degrees_of_freedom) + 1)[1]
     span = metric.bounds[1] - metric.bounds[0]
     either = worse = share * span if stuck and np.isfinite(span) else 0.0
-    errors, sides = rows.get("error"), rows.get("positive", rows.get("strata"))
+    errors = rows.get("error")
     if errors is not None and errors.dtype == bool and errors.sum() <= 1:
         # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.
         cost = span if np.isfinite(span) else np.log(rows.n)
         worse = max(worse, share * (1 - errors.sum() / Z**2) * cost)
-    if sides is not None and metric.definition.averaging == "binary":
-        # One more unit of the scarcer side, ranked at random.
-        worse = max(worse, 0.5 / max(min(sides.sum(), rows.n - sides.sum()), 1))
     direction = metric.definition.higher_is_better
     return worse if direction is True else either, worse if direction is False else either
 

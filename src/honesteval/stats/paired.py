@@ -56,12 +56,21 @@ def paired_tests(
     if resampled:
         values = differences(a.whole, b.whole)[:, 0]
         blocks = [differences(Draw(a, w), Draw(b, w)) for w in weight_blocks(units, seed)]
-        for (metric, _), value, draws in zip(resampled, values, np.hstack(blocks), strict=True):
-            found[metric.key] = _bootstrap(metric, float(value), draws, units)
+        for pair, value, draws in zip(resampled, values, np.hstack(blocks), strict=True):
+            moves = [0.0, *-_unseen_moves(pair[0], a), *_unseen_moves(pair[1], b)]
+            found[pair[0].key] = _bootstrap(pair[0], float(value), draws, units, moves)
     return found
 
 
-def _bootstrap(metric: Metric, value: float, draws: Floats, units: Rows) -> Test | str:
+def _unseen_moves(metric: Metric, rows: Rows) -> Floats:
+    reached = np.array(metric.reaches(rows), dtype=float)
+    return reached - metric.reduce(rows.whole)[0] if len(reached) else reached
+
+
+def _bootstrap(
+    metric: Metric, value: float, draws: Floats, units: Rows, moves: Sequence[float]
+) -> Test | str:
+    """The interval is never so narrow as to leave out one of the `moves` of the value."""
     from scipy.special import stdtrit
 
     spread = Spread.of(value, draws)
@@ -79,6 +88,7 @@ def _bootstrap(metric: Metric, value: float, draws: Floats, units: Rows) -> Test
         )
         if spread.deviation == 0 and np.isfinite(span):  # units on which they differ may be unseen
             down = up = span * (1 - tail ** (1 / (freedom + 1)))
+        down, up = max(down, -min(moves)), max(up, *moves)
         return float(max(value - down, -span)), float(min(value + up, span))
 
     return Test(_level_that_reaches_zero(ends), ends, "paired " + resampling_method(units))

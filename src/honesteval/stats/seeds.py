@@ -68,7 +68,7 @@ def _values(runs: Sequence[Result], key: str) -> list[str]:
     overrides = [overridden(run) for run in runs]
     if None not in overrides:
         return [str(value) for value in overrides]
-    for path in (f"config.{key}", key):
+    for path in (f"choices.{key}", f"config.{key}", key):
         values = [recorded(run.provenance, path) for run in runs]
         if any(value is not None for value in values):
             return [_text(value) for value in values]

@@ -78,7 +78,13 @@ def test_a_folder_of_pictures_of_any_size_through_the_app(cli, tmp_path):
     folder_of(tmp_path / "val", COLOURS)
     Image.new("RGB", (9, 9), COLOURS["red"]).save("val/red/b.png")
     Path("colours.py").write_text(MEAN_COLOUR)
-    job = ["run", "model=custom", "model.net._target_=colours.net", "data=image_folder", "data.path=val"]
+    job = [
+        "run",
+        "model=custom",
+        "model.net._target_=colours.net",
+        "data=image_folder",
+        "data.path=val",
+    ]
     job += ["tracking=none", "hydra.run.dir=run", "data.class_names=[red,green,blue]"]
     assert "data.transform" in cli(*job).err
     assert cli(*job, "data.transform.std=0.5").status == 0

@@ -46,8 +46,23 @@ def _feed(digest: xxhash.xxh3_64, value: Any) -> None:
         array = to_numpy(value)
         if array.dtype == object:
             raise TypeError(type(value))
-        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(_header(array.dtype, array.shape))
         digest.update(array.tobytes())
+
+
+def _header(dtype: Any, shape: tuple[int, ...]) -> bytes:
+    return f"{dtype.str}{shape}".encode()
+
+
+def row_hashes(array: Array) -> Array:
+    """`content_hash` of each row of an array of numbers, without a Python call a row."""
+    header = _header(array.dtype, array.shape[1:])
+    rows = np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
+    joined = np.empty((len(rows), len(header) + rows.shape[1]), dtype=np.uint8)
+    joined[:, : len(header)], joined[:, len(header) :] = np.frombuffer(header, np.uint8), rows
+    # Short rows are quickest as bytes, and long ones where they lie.
+    each = joined.view(f"V{joined.shape[1]}").ravel().tolist() if rows.shape[1] < 8192 else joined
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64, len(rows))
 
 
 def mix(bits: Array) -> Array:
@@ -76,6 +91,10 @@ def id_hashes(ids: Array) -> Array:
     if ids.dtype.kind in "iu":
         return mix(ids)
     return np.array([content_hash(text) for text in ids.tolist()], dtype=np.uint64)
+
+
+def batch_seed(ids: Array, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(str(ids[0]).encode(errors="surrogatepass"), seed) >> 1
 
 
 def sample_seeds(ids: Array, seed: int) -> Array:

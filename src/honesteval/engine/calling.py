@@ -116,6 +116,8 @@ def make_step(
 
 def _rejoined(outputs: list[Any]) -> Any:
     """Outputs for single samples as one batch, or as a list where their sizes differ."""
+    if isinstance(outputs[0], torch.distributions.Distribution):
+        return outputs  # each keeps its batch axis of one
     if isinstance(outputs[0], Mapping) and not outputs[0].keys() & set(OUTPUT_KEYS):
         return {key: _rejoined([output[key] for output in outputs]) for key in outputs[0]}
     parts = [main_output(output)[0] for output in outputs]

@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from honesteval.core.arrays import Fields, copied, size_in_bytes, take
 from honesteval.core.batches import Batch, Step, count_samples, split
 from honesteval.core.errors import InputError
-from honesteval.core.hashing import content_hash, sample_seeds
+from honesteval.core.hashing import batch_seed, content_hash
 from honesteval.core.result import Check
 from honesteval.core.seeding import reseed, torch_generators
 from honesteval.core.store import SHARD_BYTES, TEST, Predictions, identity_columns
@@ -90,7 +88,7 @@ class Loop:
     def _predict(self, batch: Batch) -> Fields:
         # By the batch and not by its turn, so that a resumed run draws the same dropout masks.
         for generator in torch_generators():
-            generator.manual_seed(int(sample_seeds(batch.ids[:1], self.seed)[0] >> np.uint64(1)))
+            generator.manual_seed(batch_seed(batch.ids, self.seed))
         try:
             return self.task.predict(self.model, batch, self.step)
         except InputError as error:

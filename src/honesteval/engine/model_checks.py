@@ -50,7 +50,7 @@ def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) 
 
     def outputs(start: int, stop: int) -> list[Array]:
         output = step(model, specimens.batch(start, stop))[0]
-        arrays = [to_numpy(part).copy() for part in leaves(output) if part.ndim]
+        arrays = [_thinned(part) for part in leaves(output) if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
     count = specimens.count
@@ -76,6 +76,12 @@ def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) 
         )
         return [Check("batch-dependent-model", message)]
     return []
+
+
+def _thinned(part: Any) -> Array:
+    """A copy, of at most about 100,000 numbers a row: dense outputs run to gigabytes."""
+    stride = int(np.prod(part.shape[1:])) // 100_000 | 1
+    return to_numpy(part if stride == 1 else part.reshape(len(part), -1)[:, ::stride]).copy()
 
 
 def _tolerance(model: Any, precision: str) -> float:

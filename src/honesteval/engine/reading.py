@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset,
 from honesteval.core import batches
 from honesteval.core.arrays import Array, key_column, to_numpy
 from honesteval.core.errors import InputError, listed, warn
-from honesteval.core.hashing import UNREADABLE, content_hash
+from honesteval.core.hashing import UNREADABLE, content_hash, row_hashes
 from honesteval.core.result import Check
 
 InputOf = Callable[[Any], Any]  # the part of an item or of a batch that the model is given
@@ -255,6 +255,8 @@ def _ids(raw: Any, positions: Array) -> Array:
 def _row_hashes(inputs: Any, size: int, ends: Array | None) -> Array:
     """The hashes that the items would have had, from a batch that is already collated."""
     inputs = batches.map_leaves(lambda v: to_numpy(v) if hasattr(v, "detach") else v, inputs)
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf" and len(inputs) == size:
+        return row_hashes(inputs)
 
     def row(value: Any, index: int) -> Any:
         if isinstance(value, Mapping):

@@ -63,7 +63,11 @@ def _changed(stored: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
             raise unknown("option", key, known)
     changes = {key: value for key, value in options.items() if key not in _OF_THE_PLAN}
     for key, value in changes.items():  # one option of a stored object leaves it its others
-        if isinstance(value, dict) and "name" not in value and isinstance(stored["task"][key], dict):
+        if (
+            isinstance(value, dict)
+            and "name" not in value
+            and isinstance(stored["task"][key], dict)
+        ):
             changes[key] = {**stored["task"][key], **value}
     task = task_from_spec({**stored["task"], **changes})
     _refuse_resaving(old.task, task)
@@ -78,7 +82,9 @@ def _changed(stored: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
 
 
 def _refuse_resaving(old: Task, new: Task) -> None:
-    fixed = [*_OF_THE_SAVING, *["ignore_index"] * (getattr(old, "ignore_index", None) is not None)]
+    # A task with a `save` option knows itself whether what it kept can answer.
+    ignoring = getattr(old, "ignore_index", None) is not None and not hasattr(old, "save")
+    fixed = [*_OF_THE_SAVING, *["ignore_index"] * ignoring]
     for key in fixed:
         if getattr(old, key, None) != getattr(new, key, None):
             raise InputError(

@@ -35,11 +35,13 @@ class Store:
     def __init__(self, uri: str | None = None) -> None:
         self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}outputs/mlflow.db"
         self.file: Path | None = None
-        if self.uri.startswith(_SQLITE) or (self.uri.endswith(".db") and "://" not in self.uri):
-            self.file = Path(self.uri.removeprefix(_SQLITE)).expanduser().absolute()
-            unquoted = Path(urllib.parse.unquote(str(self.file)))
-            self.file = self.file if self.file.parent.exists() else unquoted
-            self.uri = _sqlite_uri(self.file)
+        if self.uri.startswith(_SQLITE) or ("://" not in self.uri and self.uri.endswith(".db")):
+            folder, name = os.path.split(self.uri.removeprefix(_SQLITE))
+            name, mark, query = name.partition("?")
+            # People paste paths as they are; only where no such folder exists is % an escape.
+            folder = folder if Path(folder).exists() else urllib.parse.unquote(folder)
+            self.file = Path(folder, name).expanduser().absolute()
+            self.uri = _sqlite_uri(self.file) + mark + query
 
     @property
     def is_server(self) -> bool:
@@ -111,7 +113,7 @@ class Store:
 
 
 def _sqlite_uri(file: Path) -> str:
-    return _SQLITE + urllib.parse.quote(file.as_posix(), safe="/:")
+    return _SQLITE + file.as_posix().replace("%", "%25").replace("?", "%3F")
 
 
 def _create(file: Path) -> None:

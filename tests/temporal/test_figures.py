@@ -44,8 +44,10 @@ def test_a_column_a_parameter_value_a_line_a_category_and_the_stimulus_shaded():
     performance, responses = over_time(table, "stim", ["rctype"])
     assert (performance.name, responses.name) == ("performance", "response_avg")
     first, second = responses.grid[0]
+    *lines, scale = first.series
+    assert scale is second.series[-1]
     assert (first.title, second.title, first.y_label) == ("stim = 2", "stim = 10", "V1")
-    assert [(line.label, len(line.x)) for line in first.series] == [("full", 0), ("self", 5)]
+    assert [(line.label, len(line.x)) for line in lines] == [("full", 0), ("self", 5)]
     assert first.shaded == [(0.5, 1.5), (2.5, 4.5)]
 
 

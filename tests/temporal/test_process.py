@@ -250,5 +250,6 @@ def test_the_table_never_replaces_an_input(cli, tmp_path):
 def test_outputs_saved_by_a_spreadsheet_give_the_same_table(table, tmp_path):
     flags = write(tmp_path / "a")
     wanted = table(*flags)
-    ROWS.astype(float).to_csv(flags[3], sep=";", decimal=",", encoding="utf-8-sig")
+    saved = ROWS.astype(float).rename(columns=lambda name: name.replace("_", " ").title())
+    saved.to_csv(flags[3], sep=";", decimal=",", encoding="utf-8-sig")
     assert_same(table(*flags), wanted)

@@ -14,12 +14,13 @@ from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.files import PathLike
 from honesteval.stats.intervals import MIN_CLUSTERS, wilson
 from honesteval.temporal.columns import REDUCED
-from honesteval.temporal.measures import CONFIDENCES, LAYER_MEASURES
+from honesteval.temporal.measures import LAYER_MEASURES
 from honesteval.temporal.parameters import sort_key
 from honesteval.temporal.recordings import GROUP
 from honesteval.temporal.tables import Parts
 
 _ACCURACY = re.compile(r"accuracy(_top\d+)?")
+_CONFIDENCES = ("guess_confidence", "first_label_confidence")
 
 
 def plot(
@@ -59,12 +60,13 @@ def over_time(table: pd.DataFrame, parameter: str | None, lines: Sequence[str]) 
             [curve(parts.get(label, table[:0]), column, label) for label in labels]
             for _, parts, _ in panels
         ]
+        scale = _common_scale([line for series in curves for line in series])
         return [
-            Plot("step", y_label, series, title, periods)
+            Plot("step", y_label, [*series, scale], title, periods)
             for (title, _, periods), series in zip(panels, curves, strict=True)
         ]
 
-    performance = [c for c in table if _ACCURACY.fullmatch(c) or c in list(CONFIDENCES)[::2]]
+    performance = [c for c in table if _ACCURACY.fullmatch(c) or c in _CONFIDENCES]
     rows = {"performance": [row(name, name.replace("_", " ")) for name in performance]}
     for match in filter(None, map(REDUCED.fullmatch, table)):
         if table[match[0]].notna().any():
@@ -75,6 +77,12 @@ def over_time(table: pd.DataFrame, parameter: str | None, lines: Sequence[str]) 
         for name in ("performance", *LAYER_MEASURES)
         if rows.get(name)
     ]
+
+
+def _common_scale(lines: Sequence[Series]) -> Series:
+    """The two extremes with a gap between them: nothing is drawn, and a row shares its axis."""
+    values = pd.Series(np.hstack([np.hstack([s.y, s.low, s.high]) for s in lines]))  # type: ignore[list-item]
+    return Series([0, 0, 0], [values.min(), np.nan, values.max()], style="guide")
 
 
 def _split(

@@ -13,10 +13,11 @@ from honesteval.core.result import Result
 from honesteval.core.store import METADATA, TEST, Predictions
 from honesteval.temporal import parameters
 from honesteval.temporal.archive import stored_tensors
-from honesteval.temporal.measures import CLASSIFIER, RESPONSES
+from honesteval.temporal.measures import CLASSIFIER, CONFIDENCES, RESPONSES
 
 INDICES = ("sample_index", "times_index", "label_index", "guess_index")
 GROUP = "group"
+_KNOWN = ("image_index", "first_label_index", "accuracy", *CONFIDENCES)
 
 
 class Responses(Protocol):
@@ -44,8 +45,8 @@ class Recording:
         return len(self.outputs["sample_index"]) // self.steps
 
 
-def of_files(responses: Path, outputs: Path) -> Recording:
-    columns, steps = _complete(_read_outputs(outputs), outputs)
+def of_files(responses: Path, outputs: Path, decimal: str | None = None) -> Recording:
+    columns, steps = _complete(_read_outputs(outputs, decimal), outputs)
     return Recording(
         f"{responses} with {outputs}",
         columns,
@@ -55,10 +56,10 @@ def of_files(responses: Path, outputs: Path) -> Recording:
     )
 
 
-def _read_outputs(path: Path) -> Fields:
+def _read_outputs(path: Path, decimal: str | None) -> Fields:
     from honesteval.sources.tables import read_table
 
-    table = read_table(path)
+    table = read_table(path, decimal=decimal)
     columns = {}
     for name in INDICES:
         values = table.numbers(name)
@@ -66,10 +67,11 @@ def _read_outputs(path: Path) -> Fields:
         bad = (values != np.rint(values)) | (values < least) | (values >= 2**31) | (values.ndim > 1)
         table.refuse(bad, name, "which is not an index.\nCorrect it.")
         columns[name] = values.astype(np.int64)
+    spelt = {table.name(name): name for name in (*INDICES, *_KNOWN) if name in table}
     for name in table.names:
-        if name not in (*table.unnamed, *map(table.name, INDICES)):
-            values = table.values(name)
-            columns[name] = values if values.ndim == 1 else np.array(table.text(name, missing=True))
+        if name not in table.unnamed and (key := spelt.get(name, name)) not in INDICES:
+            values = table.numbers(name, missing=True) if key in CONFIDENCES else table.values(name)
+            columns[key] = values if values.ndim == 1 else np.array(table.text(name, missing=True))
     return columns
 
 

@@ -3,8 +3,7 @@
 import argparse
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +17,16 @@ from honesteval.temporal import exports, figures, parameters, recordings, tables
 
 
 class _Input(NamedTuple):
-    read: Callable[[], recordings.Recording]
+    """A run, or the responses and the outputs."""
+
     missing: list[Path]
-    files: tuple[Path, ...] = ()  # the responses, then the outputs
+    files: tuple[Path, ...] = ()
+    run: str = ""
+
+    def read(self, decimal: str | None) -> recordings.Recording:
+        if self.files:
+            return recordings.of_files(self.files[0], self.files[1], decimal)
+        return recordings.of_run(open_run(self.run))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--memory_limit_gb", type=float, default=defaults.memory_limit_gb, help="default: 4")
     add("--fail_on_missing_inputs", **switch, default=True, help="False skips and lists them")
     add("--remove_input_responses", **switch, default=False, help="once the table is written")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="where the outputs leave it open")
     add("--plots", action="store_true", help="also draw the figures, beside the table")
     add("--json", action="store_true", help="print what was done as JSON")
 
@@ -88,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
     _prepare(args.output, inputs)
     with tables.collecting(request, args.output.parent) as parts:
         for given in usable:
-            parts.add(given.read())
+            parts.add(given.read(args.decimal))
         parts.write(args.output)
         plots = figures.plot_parts(parts, args.output.parent) if args.plots else []
     removed = _remove_responses(inputs) if args.remove_input_responses else []
@@ -114,9 +121,7 @@ def _inputs(args: argparse.Namespace) -> list[_Input]:
                 inputs.append(_pair(*files))
             else:
                 known = finished or folder.is_file() or re.fullmatch("[0-9a-f]{32}", reference)
-                inputs.append(
-                    _Input(partial(_read_run, folder), [] if known else [folder / RESULTS])
-                )
+                inputs.append(_Input([] if known else [folder / RESULTS], run=str(folder)))
     if not inputs:
         raise InputError(
             "there is nothing to process.\nName runs, or --responses and --test_outputs."
@@ -124,14 +129,10 @@ def _inputs(args: argparse.Namespace) -> list[_Input]:
     return inputs
 
 
-def _read_run(reference: Path) -> recordings.Recording:
-    return recordings.of_run(open_run(str(reference)))
-
-
 def _pair(responses: Path, outputs: Path, named: Sequence[Path] = ()) -> _Input:
     files = responses, outputs
     missing = [path for path in files if not path.is_file() or path not in (named or files)]
-    return _Input(partial(recordings.of_files, *files), missing, files)
+    return _Input(missing, files)
 
 
 def _pairs(responses: list[Path], outputs: list[Path]) -> list[_Input]:

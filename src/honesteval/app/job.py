@@ -53,6 +53,10 @@ def run_job(
     for group in ("model", "data"):
         if not getattr(job, group):
             raise InputError(f"the config has no {group}.\nAdd {group}=... to its defaults.")
+    if job.analysis:  # refused now, and not after the whole sweep
+        from honesteval.app.experiments import request_of
+
+        request_of(job.analysis)
     model_config, data_config = ModelConfig.of(job.model, "model"), DataConfig.of(job.data, "data")
     evaluator_config = EvaluatorConfig.of(job.evaluator, "evaluator")
     tracking = tracking_of(job.tracking)

@@ -3,7 +3,8 @@
     python benchmarks/segmentation.py [--repeats 3]
 
 Each measurement has a process of its own. The model hands out ready logits of 19 x 512 x 1024, so
-that only the evaluation is timed, and imports are not. Needs torch-uncertainty for the comparison.
+that only the evaluation is timed, after a run on tiny images has paid for either side's imports.
+The comparison needs torch-uncertainty and lightning.
 """
 
 import argparse
@@ -15,18 +16,18 @@ import sys
 import tempfile
 import time
 
-CLASSES, HEIGHT, WIDTH, POOL = 19, 512, 1024, 4
+CLASSES, POOL = 19, 4
 
 
-def model_and_loader(images: int):
+def model_and_loader(images: int, height: int = 512, width: int = 1024):
     """Blocks of classes, 5% of them void, and a model that is right at about 9 pixels in 10."""
     import torch
 
     torch.manual_seed(0)
-    blocks = torch.randint(CLASSES + 1, (POOL, HEIGHT // 32, WIDTH // 32))
+    blocks = torch.randint(CLASSES + 1, (POOL, height // 32, width // 32))
     labels = blocks.repeat_interleave(32, 1).repeat_interleave(32, 2)
-    logits = torch.randn(POOL, CLASSES, HEIGHT, WIDTH).mul_(2)
-    margin = torch.full((POOL, 1, HEIGHT, WIDTH), 6.5)
+    logits = torch.randn(POOL, CLASSES, height, width).mul_(2)
+    margin = torch.full((POOL, 1, height, width), 6.5)
     logits.scatter_add_(1, labels[:, None] % CLASSES, margin)
     labels[labels == CLASSES] = 255
 
@@ -35,11 +36,12 @@ def model_and_loader(images: int):
             return images
 
         def __getitem__(self, index):
-            return torch.full((3, HEIGHT, WIDTH), float(index)), labels[index % POOL]
+            return torch.full((3, height, width), float(index)), labels[index % POOL]
 
     class Ready(torch.nn.Module):
         def forward(self, batch):
-            return logits[batch[:, 0, 0, 0].long() % POOL]
+            first = int(batch[0, 0, 0, 0]) % POOL
+            return logits[first : first + len(batch)]
 
     return Ready(), torch.utils.data.DataLoader(Images(), batch_size=2)
 
@@ -65,9 +67,9 @@ def torch_uncertainty(model, loader):
 
 
 def measure(name: str, images: int) -> None:
-    run = {"honesteval": honesteval, "torch_uncertainty": torch_uncertainty}[name](
-        *model_and_loader(images)
-    )
+    prepare = {"honesteval": honesteval, "torch_uncertainty": torch_uncertainty}[name]
+    prepare(*model_and_loader(4, 64, 64))()
+    run = prepare(*model_and_loader(images))
     wall, cpu = time.perf_counter(), time.process_time()
     values = run()
     times = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}

@@ -168,7 +168,6 @@ class InstanceSegmentation(Task):
         matcher = self._matcher
 
         def measure(fields: Fields) -> Fields:
-            dense.refuse_changed(self, saved, ["n_classes"], "")
             if any(name.startswith("true/") for name in fields):
                 dense.refuse_changed(self, saved, ["background"], "")
             return dense.stacked(map(matcher.measure, dense.each_unit(fields)), UNEVEN)

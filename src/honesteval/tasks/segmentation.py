@@ -10,7 +10,7 @@ import numpy as np
 from annotated_types import Interval
 
 from honesteval.core.arrays import Array, Fields, to_numpy
-from honesteval.core.batches import Batch, point_ends
+from honesteval.core.batches import Batch, leaves, point_ends
 from honesteval.core.errors import InputError, sample_name, warn
 from honesteval.core.hashing import label_hashes
 from honesteval.core.labels import MAX_CLASSES
@@ -91,10 +91,13 @@ class Segmentation(Task):
         return {"classes": list(self.names), "ignored_labels": ignored}
 
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
-        outputs, targets = dense.batch_units(output, target, batch)
+        # An OOD set's labels are ignored, but label maps still give the size to resize to.
+        sized = batch.labelled or any(leaf.ndim > 1 for leaf in leaves(target))
+        role = TEST if sized else batch.role
+        outputs, targets = dense.batch_units(output, target, dataclasses.replace(batch, role=role))
         kind = "predictions" if class_maps.holds_integers(outputs[0]) else self.output
         given = Given(batch.ids, targets, kind, outputs, seed=batch.seed)
-        return self._fields(given, cut=point_ends(batch.raw) is not None)
+        return self._fields(given, point_ends(batch.raw) is not None, batch.labelled)
 
     def adopt(self, given: Given) -> Fields:
         if getattr(given.targets, "ndim", 0) == 1 and given.targets.dtype != object:
@@ -108,23 +111,30 @@ class Segmentation(Task):
             for name, part in parts.items()
             if part is not None
         }
-        return self._fields(dataclasses.replace(given, **units), cut=False)
+        return self._fields(dataclasses.replace(given, **units), cut=False, labelled=True)
 
-    def _fields(self, given: Given, cut: bool) -> Fields:
+    def _fields(self, given: Given, cut: bool, labelled: bool) -> Fields:
         points_first = class_maps.point_major(given.values, self.n_classes, self.ensemble, cut)
-        units = (self._unit(given, row, points_first) for row in range(len(given.ids)))
+        units = (self._unit(given, row, points_first, labelled) for row in range(len(given.ids)))
         return dense.stacked((self._kept(unit, given.seed) for unit in units), _UNEVEN)
 
-    def _unit(self, given: Given, row: int, points_first: bool | None) -> dict[str, Any]:
+    def _unit(
+        self, given: Given, row: int, points_first: bool | None, labelled: bool
+    ) -> dict[str, Any]:
         """One image's raw fields, aligned."""
         sample_id, values, labels = given.ids[row], given.values[row], given.targets[row]
         unit = {"ids": sample_id}
-        if labels is not None:
+        if labelled:
             labels = unit["targets"] = class_maps.whole_numbers(labels, sample_id, "label")
+        elif labels is not None:
+            labels = dense.without_unit_axes(to_numpy(labels), 2) if np.ndim(labels) > 1 else None
         if given.kind != "predictions":
             layout = (self.n_classes, self.ensemble, points_first, sample_id)
-            return {**unit, given.kind: class_maps.class_first(values, labels, *layout)}
-        if labels is None or self.ensemble:
+            values = class_maps.class_first(values, labels, *layout)
+            if not labelled and labels is not None:
+                values = dense.resized(values, labels.shape, sample_id)
+            return {**unit, given.kind: values}
+        if not labelled or self.ensemble:
             raise InputError(
                 f"the output for {sample_name(sample_id)} is a label map, and OOD sets and "
                 "ensembles need scores.\nGive logits or probabilities."
@@ -156,7 +166,6 @@ class Segmentation(Task):
     def _summaries(self, saved: Predictions, seed: int, fields: Fields) -> Fields:
         """A shard's rows, from the rawest that it holds."""
         summary = {key: column for key, column in fields.items() if key not in _RAW}
-        dense.refuse_changed(self, saved, ("output", "ensemble", "n_classes"), "")
         if "bins" in fields or "confusion" in fields:
             options = _SUMMARY_OPTIONS if "bins" in fields else ("ignore_index", "ood_labels")
             remedy = "save=logits" if "bins" in fields else "save=maps"

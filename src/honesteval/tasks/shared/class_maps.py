@@ -108,6 +108,11 @@ def class_first(
     """One unit's scores as (C, ...) or (members, C, ...), still on their device; C may be 1."""
     scores = scores if hasattr(scores, "detach") else to_numpy(scores)
     given, lead = tuple(scores.shape), 1 + ensemble
+    if labels is not None and given == labels.shape and _has_class_axis(labels, n_classes):
+        raise InputError(
+            f"the labels of {sample_name(sample_id)} have shape {given}: one-hot and multi-label "
+            "maps are not supported.\nGive one class index a pixel; for one-hot maps, their argmax."
+        )
     widths = (2, 1) if n_classes == 2 else (n_classes,)
     rank = max(scores.ndim - lead, 1) if labels is None else labels.ndim
     if labels is None and given[:1] == (1,) and given[lead : lead + 1] == (n_classes,):
@@ -144,6 +149,14 @@ def class_first(
             f"{target}.\n{remedy}"
         )
     return scores
+
+
+def _has_class_axis(labels: Array, n_classes: int) -> bool:
+    """With two classes, such labels would pass for a volume or an image under a single logit."""
+    if labels.ndim == 2:
+        rows = labels.shape[1] == n_classes and len(labels) > 8
+        return rows and bool((labels.sum(axis=1) == 1).all())
+    return labels.ndim > 2 and len(labels) == n_classes
 
 
 def refuse_bad_scores(scores: Array, kind: str, sample_id: Any) -> None:

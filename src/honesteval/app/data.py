@@ -74,6 +74,9 @@ class Data:
     def further(self, config: DataConfig, test: DataParts) -> dict[str, Any]:
         """The arguments of `Evaluator.run` beyond the test loader."""
         arguments: dict[str, Any] = {"severity": config.severity}
+        if test.class_names and not self.model.labels:
+            # Left to itself, a set that lacks a class would number the others differently.
+            config = replace(config, class_names=list(test.class_names))
         for role in _ROLES:
             if (node := getattr(config, role)) is None:
                 continue

@@ -150,6 +150,11 @@ def _table(jobs: list[dict[str, Any]], results: dict[int, Result]) -> str:
     present = list(dict.fromkeys(key for result in results.values() for key in result.metrics))
     present = [key for key in present if not re.search(r"/t\d+$", key)]  # the points of a curve
     metrics = [key for key in _COLUMNS if key in present] or present[:3]
+    metrics += dict.fromkeys(  # the first of a job whose task has none of those
+        next(iter(result.metrics))
+        for result in results.values()
+        if not result.metrics.keys() & metrics
+    )
 
     def cells(job: dict[str, Any]) -> list[str]:
         result = results.get(job["job"])

@@ -41,13 +41,13 @@ class Recording:
         tracking: Any,
     ) -> None:
         record = merged(base_provenance(split), describe_checkpoint(checkpoint), environment())
-        path = record["checkpoint"]["path"]
-        self._selection = None if path is None else selection_of(Path(path))
-        if self._selection is not None:
-            chosen = {k: v for k, v in self._selection.items() if k != "input_hashes"}
-            record["checkpoint"]["selection"] = chosen
         sizes = {name: reading.size for name, reading in self.readings.items()}
         record = merged(record, known, {"data": {"sizes": sizes}})
+        self._selections = []
+        for file in record["checkpoint"].get("members") or [record["checkpoint"]]:
+            if file.get("path") and (chosen := selection_of(Path(file["path"]))):
+                file["selection"] = {k: v for k, v in chosen.items() if k != "input_hashes"}
+                self._selections.append(chosen)
         # Through JSON now, so that what cannot be saved fails before the model runs.
         record = {**masked(record), "evaluation": self.plan.to_json()}
         self._record = json.loads(json.dumps(record))
@@ -79,8 +79,8 @@ class Recording:
 
     def _conclude(self, checks: list[Check], scores: Scores, severity: dict[str, float]) -> Result:
         saved, split = self.loop.saved, self._record["data"]["split"]
-        if self._selection is not None:
-            checks = checks + selected_on_test(self._selection, saved.identity(TEST), split)
+        tainted = (selected_on_test(s, saved.identity(TEST), split) for s in self._selections)
+        checks = checks + next(filter(None, tainted), [])
         saved.facts |= {
             "checks": [asdict(check) for check in self.loop.checks + checks],
             "metrics": {key: asdict(score) for key, score in scores.items()},

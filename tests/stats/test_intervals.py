@@ -73,8 +73,10 @@ def test_too_few_groups_get_a_reason():
 
 def test_a_constant_without_bounds_gets_no_interval_of_width_zero():
     ones = he.CustomMetric("ones", lambda fields: np.ones(len(fields["ids"])), "Always 1.")
-    score = scores(**arrays(60), metrics=[ones])["ones"]
-    assert score.ci is None and "every resample" in score.ci_reason
+    zeros = he.CustomMetric("zeros", lambda fields: np.zeros(len(fields["ids"])), "Always 0.")
+    found = scores(**arrays(60), metrics=[ones, zeros])
+    assert found["ones"].ci[0] == pytest.approx(wilson(1, 60)[0])
+    assert found["zeros"].ci is None and "every resample" in found["zeros"].ci_reason
 
 
 def test_weights_are_multinomial_within_each_stratum():
@@ -93,3 +95,12 @@ def test_a_dominant_group_leaves_few_degrees_of_freedom():
     ids = np.arange(100)
     assert degrees_of_freedom(Rows({"ids": ids, "groups": ids // 4})) == 24
     assert degrees_of_freedom(Rows({"ids": ids, "groups": np.minimum(ids, 50)})) < 3
+
+
+@pytest.mark.parametrize(("positives", "open_ended"), [(39, True), (40, False)])
+def test_a_threshold_needs_two_positives_beyond_it(positives, open_ended):
+    labels = (np.arange(200) < positives).astype(int)
+    logits = np.random.default_rng(0).standard_normal(200) + 4 * labels
+    found = he.score(he.Classification(2), targets=labels, logits=logits, checks=False).metrics
+    assert (found["cls/FPR95"].ci[1] == 1) == open_ended
+    assert found["cls/AUROC"].ci[0] <= found["cls/AUROC"].value - 0.5 / positives

@@ -105,17 +105,17 @@ def _bootstrap(metric: Metric, rows: Rows, value: float, draws: Floats) -> Inter
     down, up = spread.reach(-1, t), spread.reach(1, t)
     if metric.residuals:
         down = _noise(metric, rows, draws[:, 1])
-    unseen = _unseen(metric, rows, stuck=spread.deviation == 0 or value in metric.bounds)
+    unseen = _unseen(metric, rows, value, stuck=spread.deviation == 0 or value in metric.bounds)
     ends = np.clip([value - max(down, unseen[0]), value + max(up, unseen[1])], *metric.bounds)
     held = [*ends, value, *metric.reaches(rows)]
     low, high = min(held), max(held)
     if low == high:
-        reason = "every resample gives this value, and nothing bounds what other samples could give"
+        reason = "it is 0 in every resample, which gives no scale for what other samples could give"
         return Interval(None, reason=reason)
     return Interval((float(low), float(high)), resampling_method(rows))
 
 
-def _unseen(metric: Metric, rows: Rows, stuck: bool) -> tuple[float, float]:
+def _unseen(metric: Metric, rows: Rows, value: float, stuck: bool) -> tuple[float, float]:
     """How far down and up the value could be moved by a kind of unit that the sample lacks.
 
     No resample shows that. It matters where they are `stuck` on the value or on a bound, and
@@ -123,7 +123,7 @@ def _unseen(metric: Metric, rows: Rows, stuck: bool) -> tuple[float, float]:
     """
     share = wilson(0, rows.once(degrees_of_freedom) + 1)[1]
     span = metric.bounds[1] - metric.bounds[0]
-    either = worse = share * span if stuck and np.isfinite(span) else 0.0
+    either = worse = stuck * share * (span if np.isfinite(span) else abs(value))
     errors = rows.get("error")
     if errors is not None and errors.dtype == bool and errors.sum() <= 1:
         # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 import honesteval as he
 from honesteval.core.arrays import size_in_bytes
+from honesteval.core.batches import OneByOne
 
 RNG = np.random.default_rng(0)
 T = RNG.uniform(1, 10, (5, 4, 6))
@@ -89,6 +90,20 @@ def test_images_of_different_sizes():
     assert values(ran(model, predictions, targets, collate=collate, pooling="pixel")) == found
     options = {"collate": collate, "pooling": "pixel", "dist_family": "normal"}
     assert values(ran(lambda x: {"loc": x, "scale": x}, predictions, targets, **options)) == found
+
+
+def test_distributions_for_pictures_run_one_by_one():
+    def model(x):
+        return D.Normal(torch.stack([x - 0.5, x + 0.5], dim=1), 1)
+
+    def collate(items):
+        return OneByOne(torch.tensor(x) for x, _ in items), [t for _, t in items]
+
+    targets = [T[i, : i + 2] for i in range(3)]
+    found = values(ran(model, targets, targets, collate=collate, ensemble=True))
+    assert (found["reg/NLL"], found["ens_Variance"]) == pytest.approx(
+        (-stats.norm.logpdf(0.5), 0.25)
+    )
 
 
 @given(factor=st.floats(1e-3, 1e3), pooling=st.sampled_from(["image", "pixel"]))

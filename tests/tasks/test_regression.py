@@ -247,6 +247,8 @@ def test_ood_needs_a_finite_spread():
         ran(lambda x: x, LOC, ood=far)
     with pytest.raises(he.InputError, match='ood_criterion="width"'):
         ran(cauchy, LOC, task=he.Regression(dist_estimate="median"), ood=far)
+    with pytest.raises(he.InputError, match="no variance"):  # before the model is called
+        ran(None, LOC, task=he.Regression(dist_family="cauchy", dist_estimate="mode"), ood=far)
     task = he.Regression(dist_estimate="median", ood_criterion="width")
     assert values(ran(cauchy, LOC, task=task, ood={"far": far}))["ood/far/AUROC"] == 1
 

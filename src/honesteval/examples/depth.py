@@ -25,7 +25,8 @@ def _scene(index: int, noise: float) -> tuple[Floats, Floats]:
     rows, columns = np.mgrid[:SIDE, :SIDE]
     height, wall = random.uniform(30, 45), random.uniform(9, 16)
     depth = np.minimum(height / np.maximum(rows - HORIZON, 1e-3), wall)
-    colour = np.where(depth < wall, *random.uniform(0, 0.5, (2, 3, 1, 1)))
+    floor_colour, wall_colour = random.uniform(0, 0.5, (2, 3, 1, 1))
+    colour = np.where(depth < wall, floor_colour, wall_colour)
     for distance in sorted(random.uniform(2.5, 8, 3), reverse=True):
         foot, half = HORIZON + height / distance, random.uniform(12, 24) / distance
         box = (np.abs(columns - random.uniform(0, SIDE)) < half) & (

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from honesteval.core.arrays import Floats
+from honesteval.core.arrays import Array, Floats
 
 Family = Literal["normal", "laplace", "cauchy", "student", "gamma", "nig"]
 Estimate = Literal["mean", "median", "mode"]
@@ -120,7 +120,7 @@ class Mixture:
     def _log_heights(self) -> Floats:
         return np.log(self.weights / self.scale)
 
-    def _tails(self, x: Floats) -> tuple[Floats, Floats]:
+    def _tails(self, x: Floats) -> tuple[Array, Floats]:
         """Which components lie below x, and the log of each one's mass on the far side of it."""
         z = (x - self.loc) / self.scale
         below = z > self.form.centre(self.shape)
@@ -131,7 +131,7 @@ class Mixture:
         tails = np.exp(log_tails)
         return np.where(below, self.weights - tails, tails).sum(axis=0)
 
-    def _reaches(self, x: Floats, level: float) -> Floats:
+    def _reaches(self, x: Floats, level: float) -> Array:
         """Whether cdf(x) >= level, also between far-apart members, where it rounds to the level."""
         below, log_tails = self._tails(x)
         surplus = (below * self.weights).sum(axis=0) - level

@@ -6,17 +6,17 @@ Saved fields: each image's `pixels`, `masked` and `clamped`, and its mean errors
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from annotated_types import Gt
 
 from honesteval.core.arrays import Array, Fields, ragged
-from honesteval.core.batches import Batch
+from honesteval.core.batches import Batch, OneByOne, split
 from honesteval.core.errors import InputError, sample_name
-from honesteval.core.exhibits import Figure, Picture, Plot, Series, Table
 from honesteval.core.hashing import label_hashes
-from honesteval.core.result import Check, Definition, Score, Scores
+from honesteval.core.result import Definition, Score, Scores
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Analysis, Given
 from honesteval.core.weights import Rows
@@ -59,11 +59,13 @@ class PixelRegression(Regressor):
         return "reg/AbsRel"
 
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
-        families = []
+        families, singly = [], isinstance(split(batch.raw)[0], OneByOne)
 
         def pick(part: Any) -> Fields:
             forecast = self._forecast(part)
             families.append(forecast.family)
+            if singly and hasattr(part, "log_prob"):  # it still has its batch axis of one
+                forecast = forecast.map(lambda array: array[0])
             return forecast.arrays
 
         outputs, targets = dense.batch_units(output, target, batch, pick)
@@ -192,13 +194,14 @@ class PixelRegression(Regressor):
         metrics = depth.depth_metrics(over)
         metrics += regression.fit_metrics(over) if "nll" in rows else []
         shared = self._analysis(saved, extras, measured, metrics, over)
+        previews = partial(dense.previews_of, saved)
         return replace(
             shared,
             exact=shared.exact | self._counts(everything),
-            checks=lambda: _checks(rows),
-            tables=lambda: {"per_image": _per_image(rows)},
-            figures=lambda scores: [*_figures(saved, rows), *shared.figures(scores)],
-            mistakes=lambda: _per_image(_worst(rows, 24)),
+            checks=lambda: depth.baseline_check(rows),
+            tables=lambda: {"per_image": depth.per_image_table(rows)},
+            figures=lambda scores: [*depth.depth_figures(rows, previews), *shared.figures(scores)],
+            mistakes=lambda: depth.per_image_table(depth.worst_images(rows, 24)),
         )
 
     @property
@@ -242,38 +245,3 @@ def _with_pixels(rows: Rows, name: str) -> Rows:
             "within min_depth and max_depth: check their unit."
         )
     return rows.take(rows["pixels"] > 0)
-
-
-def _checks(rows: Rows) -> list[Check]:
-    squared = depth.pooled_mean(rows.whole, "squared")[0]
-    variance = depth.pooled_variance(rows.whole, "target")[0]
-    if variance <= (1e-12 * rows["target_mean"].max()) ** 2:
-        return []
-    return regression.no_better_than_mean(1 - squared / variance, squared, variance, "valid pixels")
-
-
-def _worst(rows: Rows, limit: int) -> Rows:
-    order = np.argsort(-rows["abs_rel"], kind="stable")[:limit]
-    return rows.take(order[rows["abs_rel"][order] > 0])
-
-
-def _per_image(rows: Rows) -> Table:
-    table: Table = {"id": rows["ids"], "pixels": rows["pixels"], "AbsRel": rows["abs_rel"]}
-    table |= {"RMSE": np.sqrt(rows["squared"]), "d1": rows["d1"]}
-    return table | ({"NLL": rows["nll"]} if "nll" in rows else {})
-
-
-def _figures(saved: Predictions, rows: Rows) -> list[Figure]:
-    counts, edges = np.histogram(rows["abs_rel"], 30, (0, rows["abs_rel"].max() or 1))
-    spread = Plot("AbsRel of an image", "images", [Series(edges, counts, style="bars")])
-    worst, grid = _worst(rows, 4), []
-    for row, views in enumerate(dense.previews_of(saved, worst["ids"])):
-        target, estimate = views["target"], views["prediction"]
-        if target.size:
-            # In one picture, so that a colour is the same depth in both.
-            pair = np.hstack([target, np.nan * target[:, :2], estimate])
-            name, error = sample_name(worst["ids"][row]), worst["abs_rel"][row]
-            errors = Picture(np.abs(estimate - target) / target, f"AbsRel, mean {error:.3f}")
-            grid.append([Picture(pair, f"{name}: target, prediction"), errors])
-    figures = [Figure("image_errors", "Error by image", [[spread]])]
-    return figures + ([Figure("worst_images", "The worst images", grid)] if grid else [])

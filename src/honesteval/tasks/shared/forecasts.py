@@ -79,7 +79,9 @@ class Forecast:
 
     def at(self, elements: Array) -> "Forecast":
         """Some elements, by index or by mask, of arrays that have one axis of them."""
-        return self.map(lambda array: array[(*[slice(None)] * (1 + self.ensemble), elements)])
+        return self.map(
+            lambda array: array[:, :, elements] if self.ensemble else array[:, elements]
+        )
 
     def usable(self, estimate: Estimate) -> "Forecast":
         """The elements in which no sample or member breaks a rule."""

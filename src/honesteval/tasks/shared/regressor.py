@@ -26,6 +26,8 @@ from honesteval.metrics.regression import (
 from honesteval.tasks.shared import sets
 from honesteval.tasks.shared.forecasts import Forecast, refuse_missing_estimate
 
+_HEAVY_TAILS = 'For heavy tails set ood_criterion="width", or "disagreement" in an ensemble.'
+
 
 def _member_variance(over: Averaging) -> Metric:
     definition = over.define("Mean variance of the members' estimates.", "target squared", None)
@@ -52,6 +54,9 @@ class Regressor(Task):
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
         super().prepare(roles, sets.besides_ood(extras, roles))
+        detecting = any(name.partition("/")[0] == "ood" for name in roles)
+        if detecting and (self.dist_family, self.ood_criterion) == ("cauchy", "variance"):
+            raise InputError(f"a Cauchy distribution has no variance to detect by.\n{_HEAVY_TAILS}")
 
     def _forecast(self, output: Any) -> Forecast:
         return Forecast.of(output, self.dist_family, self.ensemble)
@@ -132,6 +137,6 @@ class Regressor(Task):
             rows["ids"],
             lambda row, sample: (
                 f"{sample} of the {name} set has no finite {self.ood_criterion} to be ranked by.\n"
-                'For heavy tails set ood_criterion="width", or "disagreement" in an ensemble.'
+                + _HEAVY_TAILS
             ),
         )

@@ -47,7 +47,9 @@ SEEDS = {
     "a.parquet": written(FRAME.to_parquet),
     "a.xlsx": written(FRAME.to_excel),
     "a.npz": written(lambda to: np.savez(to, **ARRAYS)),
-    "a.npy": written(lambda to: np.save(to, np.ones(3, [("y", int), ("pred", float)]))),
+    "a.npy": written(
+        lambda to: np.save(to, np.array([(1, 0.75), (0, 0.5)], [("y", int), ("pred", float)]))
+    ),
     "a.safetensors": safetensors.numpy.save(ARRAYS),
 }
 
@@ -60,19 +62,24 @@ def damaged(data, rng):
     return data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data
 
 
-def score(path, **flags):
-    reading = read_predictions(str(path), Request(**flags), {})
-    task = build(task_class(reading.task), reading.options, "the task")
-    he.score(task, **reading.arguments, intervals=False, checks=False)
+def is_scored(path, **flags):
+    try:
+        reading = read_predictions(str(path), Request(**flags), {})
+        task = build(task_class(reading.task), reading.options, "the task")
+        he.score(task, **reading.arguments, intervals=False, checks=False)
+    except he.InputError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize("name", SEEDS)
 def test_damaged_files(tmp_path, name):
     rng, path = random.Random(name), tmp_path / name
+    path.write_bytes(SEEDS[name])
+    assert is_scored(path)
     for _ in range(ROUNDS):
         path.write_bytes(damaged(SEEDS[name], rng))
-        with contextlib.suppress(he.InputError):
-            score(path, **rng.choice([{}, {}, {"labels": str(path)}, {"task": "regression"}]))
+        is_scored(path, **rng.choice([{}, {}, {"labels": str(path)}, {"task": "regression"}]))
         with contextlib.suppress(he.InputError):
             text_table(str(path), ModelParts(None, labels=["a", "b"]))
 
@@ -87,8 +94,9 @@ def test_arrays_of_any_shape_and_type(tmp_path):
         with np.errstate(all="ignore"):
             return values.astype(rng.choice(kinds))
 
+    outcomes = set()
     for _ in range(8 * ROUNDS):
         others = ["pred", "probs", "logits", "score", "confidence", "std", "id", "classes", "p_0"]
         np.savez(path, **{name: array() for name in ["y", *rng.sample(others, rng.randint(1, 2))]})
-        with contextlib.suppress(he.InputError):
-            score(path, task=rng.choice([*[None] * 5, *TASKS]))
+        outcomes.add(is_scored(path, task=rng.choice([*[None] * 5, *TASKS])))
+    assert outcomes == {True, False}

@@ -130,6 +130,7 @@ def test_each_form_gives_the_clean_values(table, form):
         ("\n \n", "numbers", "is empty"),
         ("y,p\né,1\n".encode() + b"\xe9,2\n", "numbers", "row 3 of .* not valid UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + b"x" * 50, "numbers", "not text"),
+        ("y,p\nотличный фильм,1\n".encode("cp1251"), "numbers", "neither Unicode nor"),
         (gzip.compress(CLEAN.encode())[:-9], "numbers", "truncated or damaged"),
         (FORMS["parquet"][:-9], "numbers", "truncated or damaged"),
         (b"\xd0\xcf\x11\xe0" + b"\0" * 99, "numbers", "old or protected workbook"),
@@ -244,6 +245,9 @@ def test_what_unpacks_past_the_limit_is_refused(table, monkeypatch):
         archive.writestr("xl/padding.xml", " " * 10**6)
     with pytest.raises(InputError, match="unpacks to more than"):
         table(buffer.getvalue())
+    repeated = pd.DataFrame({"y": ["x" * 1000] * 1000})
+    with pytest.raises(InputError, match="unpacks to more than"):
+        table(repeated.to_parquet())
 
 
 WORDS = st.text("abcXYZé€ ,;|'\"-_", min_size=1, max_size=8).map(str.strip).filter(bool)

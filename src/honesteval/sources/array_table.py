@@ -47,8 +47,8 @@ class ArrayTable(Named):
         if values.ndim > 1:
             raise InputError(
                 f"{name!r} in {self.path} has shape {values.shape}, not one label a sample.\nSave "
-                "class indices: multi-label and one-hot targets are not supported. For label "
-                "maps, give --task segmentation."
+                "class indices: multi-label and one-hot targets are not supported. For quantities "
+                "or maps, give --task."
             )
         if values.dtype.kind == "U":
             self.refuse(values == "", name, "which is no label.\nFill it in.")

@@ -88,6 +88,15 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
                 f"row {row:,} of {path} is not valid {encoding.upper()}, as the rest is.\n"
                 "Save the whole file as UTF-8."
             ) from None
+        # Western words have few accents in a row; Cyrillic, Greek and CJK codes have little else.
+        if (
+            len(re.findall(rb"[\x80-\xff]{3}", data)) * 9
+            > len(re.findall(rb"[\x80-\xff]", data))
+            > 11
+        ):
+            raise InputError(
+                f"{path} is neither Unicode nor Windows-1252.\nSave it as UTF-8."
+            ) from None
         text, encoding = data.decode("windows-1252", "replace"), "windows-1252"
     if "\0" in text:
         row = text.count("\n", 0, text.index("\0")) + 1
@@ -131,7 +140,7 @@ def split(text: str, path: Path, spaces: bool) -> tuple[Grid, str]:
 
 def _delimiter(text: str, spaces: bool) -> str:
     """The one that gives the longest run of rows of one width."""
-    sample = [line[0] for line in itertools.islice(re.finditer(r".+\n?", text), 100)]
+    sample = [line[0][: 2**23] for line in itertools.islice(re.finditer(r".+\n?", text), 100)]
     sample = sample[: max(5, 2**20 // max(map(len, sample), default=1))]
 
     def run(delimiter: str, quoting: Any) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, listed, unknown
@@ -25,9 +26,18 @@ def parquet(plain: Path, path: Path, max_bytes: int) -> tuple[Columns, Array]:
         cells = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
         refuse_large(path, about.num_rows, about.num_columns, cells)
         refuse_above(sum(group.total_byte_size for group in groups), max_bytes, path)
+        texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
+    # One long text may stand for a million cells, so texts are measured before they are unfolded.
+    with pyarrow.parquet.ParquetFile(plain, read_dictionary=texts) as file:
         table = file.read()
     table.validate(full=True)
-    return _flat(table), np.arange(1, len(table) + 1)
+    columns, size = _flat(table), 0
+    for at, (name, column) in enumerate(columns):
+        if pa.types.is_dictionary(column.type):
+            size += pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+            refuse_above(size, max_bytes, path)
+            columns[at] = name, column.dictionary_decode()
+    return columns, np.arange(1, len(table) + 1)
 
 
 def json_lines(text: str, path: Path) -> tuple[Columns, Array]:
@@ -86,7 +96,7 @@ def _flat(table: Any) -> Columns:
     ]
 
 
-def workbook(plain: Path, path: Path, sheet: str | None) -> tuple[Grid, str]:
+def workbook(plain: Path, path: Path, sheet: str | None, max_bytes: int) -> tuple[Grid, str]:
     """The cells of the sheet that is named, or of the only visible one that holds a table."""
     import openpyxl
 
@@ -97,7 +107,7 @@ def workbook(plain: Path, path: Path, sheet: str | None) -> tuple[Grid, str]:
         if sheet is not None and sheet not in sheets:
             raise unknown(f"sheet of {path}", sheet, sheets)
         names = [sheet] if sheet else [n for n in sheets if sheets[n].sheet_state == "visible"]
-        grids = {name: Grid.of(_sheet_rows(sheets[name]), path) for name in names}
+        grids = {name: Grid.of(_sheet_rows(sheets[name], path, max_bytes), path) for name in names}
     tables = [name for name in names if (grids[name].widths > 1).sum() > 1]
     tables = tables or [name for name in names if len(grids[name].widths)] or names[:1]
     if len(tables) > 1:
@@ -108,13 +118,16 @@ def workbook(plain: Path, path: Path, sheet: str | None) -> tuple[Grid, str]:
     return grids[tables[0]], tables[0]
 
 
-def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _sheet_rows(sheet: Any, path: Path, max_bytes: int) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some writers declare a wrong size
+    size = 0
     for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if line > 2**20:
             raise ValueError("a row lies beyond the end of a sheet")
         if row.count(None) < len(row):
-            yield line, [_cell(value) for value in row]
+            cells = [_cell(value) for value in row]
+            refuse_above(size := size + sum(map(len, cells)), max_bytes, path)
+            yield line, cells
 
 
 def _cell(value: Any) -> str:

@@ -36,7 +36,7 @@ def read_table(path: PathLike, sheet: str | None = None, decimal: str | None = N
                     f"{file} is an archive, or an old or protected workbook.\n"
                     "Unpack it, or save it as xlsx or CSV."
                 )
-            grid, sheet = table_formats.workbook(plain, file, sheet)
+            grid, sheet = table_formats.workbook(plain, file, sheet, MAX_BYTES)
             return _laid_out(file, grid, {"format": "xlsx", "sheet": sheet}, decimal)
         data = plain.read_bytes()
     text, encoding = delimited.decode(data, file)
@@ -261,7 +261,7 @@ class Table(Named):
     def _marks(self) -> list[str]:
         """The decimal marks that the top of the table shows beyond doubt."""
         top = [c[:200] for c in list(self._columns.values())[:100] if _is_text(c.type)]
-        text = pa.concat_arrays([column.cast(pa.large_string()) for column in top])
+        text = pa.chunked_array([c.cast(pa.large_string()) for c in top], pa.large_string())
         return cells.decimal_marks(text.fill_null(""))
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from honesteval.app.console import notice
-from honesteval.app.runs import new_folder
-from honesteval.core.errors import CheckFailed, InputError, listed
-from honesteval.core.files import file_sha256, to_json
+from honesteval.app.console import notice, printing
+from honesteval.app.runs import new_folder, parse_options
+from honesteval.core.errors import InputError, listed
+from honesteval.core.files import file_sha256
 from honesteval.core.options import build
 from honesteval.core.result import Result
 from honesteval.core.task import task_class
@@ -64,6 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             group.add_argument(flag, metavar=value, help=summary)
     content.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="for 1,234: . or ,")
     content.add_argument("--same-order", action="store_true", help="pair --labels by row, not id")
+    parser.set_defaults(experiment=Tracking.experiment)
     outcome.add_argument("--seed", type=int, default=0, help="of the intervals")
     outcome.add_argument("--no-intervals", action="store_true", help="values only")
     outcome.add_argument("--strict", action="store_true", help="exit with 1 if a check fires")
@@ -72,58 +72,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     out = refuse_taken(new_folder() if args.out is None else args.out)
-    options = dict(map(_option, args.options))
+    options = _options(args.options)
     tracking = options.pop("tracking", args.tracking)  # as `honesteval run` spells it
     flags = {field.name: getattr(args, field.name) for field in dataclasses.fields(Request)}
     request = Request(**{**flags, "classes": _classes(args.classes)})
     reading = read_predictions(args.file, request, options)
     notice(_account(reading))
     task = build(task_class(reading.task), reading.options, f"the {reading.task} task")
-    experiment = args.experiment or Tracking.experiment
-    try:
-        result = score(
-            task,
-            **reading.arguments,
-            metrics=args.metrics.split(",") if args.metrics else (),
-            intervals=not args.no_intervals,
-            strict=args.strict,
-            seed=args.seed,
-            split=args.split,
-            out=out,
-            tracking=tracking != "none"
-            and dataclasses.replace(Tracking.of(tracking or True), experiment=experiment),
-            provenance=_provenance(reading, args.name),
-        )
-    except CheckFailed as failure:
-        _print(failure.result, args.json)
-        raise
-    except InputError as error:
-        raise InputError(_with_row(str(error), reading)) from None
-    _print(result, args.json)
-    return 0
+    store = dataclasses.replace(Tracking.of(tracking or True), experiment=args.experiment)
+
+    def evaluation() -> Result:
+        try:
+            return score(
+                task,
+                **reading.arguments,
+                metrics=args.metrics.split(",") if args.metrics else (),
+                intervals=not args.no_intervals,
+                strict=args.strict,
+                seed=args.seed,
+                split=args.split,
+                out=out,
+                tracking=None if tracking == "none" else store,
+                provenance=_provenance(reading, args.name),
+            )
+        except InputError as error:
+            raise InputError(_with_row(str(error), reading)) from None
+
+    status = printing(evaluation, args.json)
+    if args.json:
+        notice(f"run    {out}")
+    return status
 
 
-def _print(result: Result, as_json: bool) -> None:
-    print(to_json(result.to_json()) if as_json else f"{result!r}\n", end="", flush=True)
-    if as_json:
-        for check in result.checks:
-            notice(f"warning [{check.code}]: {check.message}")
-        notice(f"run    {result.path}")
-
-
-def _option(word: str) -> tuple[str, Any]:
-    key, sign, value = word.partition("=")
-    if not sign:
+def _options(words: list[str]) -> dict[str, Any]:
+    if stray := [word for word in words if "=" not in word]:
         raise InputError(
-            f"{word!r} is neither a flag nor key=value.\nScore one file at a time; a file of "
+            f"{stray[0]!r} is neither a flag nor key=value.\nScore one file at a time; a file of "
             "labels goes after --labels."
         )
-    if key in ("positive", "class_names"):
-        raise InputError(f"{key} is a flag here.\nGive --{key.replace('_names', 'es')}.")
-    try:
-        return key, yaml.safe_load(value)
-    except (yaml.YAMLError, ValueError):
-        return key, value
+    options = parse_options(words) if words else {}
+    for key, flag in (("positive", "--positive"), ("class_names", "--classes")):
+        if key in options:
+            raise InputError(f"{key} is a flag here.\nGive {flag}.")
+    return options
 
 
 def _classes(choice: str | None) -> list[str] | None:

@@ -22,7 +22,7 @@ _PAIRS = (
 
 def read(reading: Reading, scores: Scores | None, predicted: list[str]) -> None:
     request, source = reading.request, reading.source
-    request.classes = request.classes or reading.options.get("class_names") or _stored(reading)
+    request.classes = request.classes or _stored(reading)
     known = [*(request.classes or ()), *map(class_in, scores.columns if scores else ())]
     targets = Labels.of(reading, reading.truth, reading.roles["target"], known)
     if scores is None and predicted and _holds_fractions(source, predicted[0]) and not request.pred:
@@ -34,7 +34,7 @@ def read(reading: Reading, scores: Scores | None, predicted: list[str]) -> None:
     if scores is not None and confidence:
         raise InputError("--confidence goes with predicted labels, not scores.\nLeave it out.")
     if scores is not None and guesses and _is_confidence(reading, scores, targets, guesses):
-        scores, confidence = None, scores.columns[0]
+        confidence, scores = scores.columns[0], None
     if scores is not None:
         names = _read_scores(reading, scores, targets, guesses)
     elif guesses is not None:
@@ -52,20 +52,20 @@ def read(reading: Reading, scores: Scores | None, predicted: list[str]) -> None:
 
 def _stored(reading: Reading) -> list[str] | None:
     """An array file may bring its class names."""
-    if reading.source.noun == "array" and (
-        name := reading.usual(["classes", "class names"], "--classes")
-    ):
-        reading.use("classes", [name])
-        return [str(label) for label in reading.source.labels(name).tolist()]
-    return None
+    if reading.source.noun != "array":
+        return None
+    if (name := reading.usual(["classes", "class names"], "--classes")) is None:
+        return None
+    reading.use("classes", [name])
+    return [str(label) for label in reading.source.labels(name).tolist()]
 
 
 def _holds_fractions(source: Source, name: str) -> bool:
-    return source.is_numeric(name) and np.mean(source.parsed(name) % 1 > 0) > 0.1
+    return source.is_numeric(name) and bool(np.mean(source.parsed(name) % 1 > 0) > 0.1)
 
 
 def _settle(reading: Reading, names: list[str], targets: Labels) -> None:
-    options, ignored = reading.options, targets.ignored
+    options, ignored = reading.options, reading.options.get("ignore_index", -1)
     if ignored in range(len(names)) and whole_number(names[ignored]) not in (None, ignored):
         raise InputError(
             f"ignore_index={ignored} is also the index of class {names[ignored]!r}.\n"
@@ -84,14 +84,8 @@ def _settle(reading: Reading, names: list[str], targets: Labels) -> None:
     elif positive is not None:
         raise InputError(f"--positive needs two classes, and there are {line}.\nLeave it out.")
     reading.notes.append(line)
-    if (
-        targets.numeric
-        and (first := targets.places(names))
-        and any(
-            whole_number(names[at]) != int(name)
-            for at, name in zip(first, targets.classes, strict=True)
-        )
-    ):
+    pairs = zip(targets.places(names), targets.classes, strict=True)
+    if targets.numeric and any(whole_number(names[at]) != int(name) for at, name in pairs):
         reading.notes.append(
             "the labels are whole numbers, so they index the classes from left to right: "
             + listed(f"{index} is {name}" for index, name in enumerate(names))
@@ -162,36 +156,41 @@ def _read_scores(
     reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
 ) -> list[str]:
     single = scores.values.ndim == 1
-    values = scores.values
-    outside = (
-        ((values < 0) | (values > 1)).reshape(len(values), -1).any(axis=1)
-        if not scores.kind
-        else None
-    )
-    if outside is not None and (outside.any() or not single):
-        shown = ",".join(scores.columns) if len(scores.columns) < 6 else "'PATTERN*'"
-        raise reading.unclear(
-            f"the scores in {listed(map(repr, scores.columns))} are no probabilities (see "
-            f"{reading.source.where(int(outside.argmax()))})",
-            f"If they are logits, give --logits {shown}; for quantities, --task regression",
-        )
+    if scores.kind is None:
+        outside = (scores.values < 0) | (scores.values > 1)
+        if outside.any() or not single:
+            row = int(outside.reshape(len(outside), -1).any(axis=1).argmax())
+            shown = ",".join(scores.columns) if len(scores.columns) < 6 else "'PATTERN*'"
+            raise reading.unclear(
+                f"the scores in {listed(map(repr, scores.columns))} are no probabilities (see "
+                f"{reading.source.where(row)})",
+                f"If they are logits, give --logits {shown}; for quantities, --task regression",
+            )
     kind = scores.kind or "probs"
     reading.use(kind, scores.columns)
-    names, values = (_one_score if single else _score_each)(reading, scores, targets, guesses)
+    if single:
+        names, values = _one_score(reading, scores, targets, guesses)
+    else:
+        names, values = _score_each(scores, targets, list(reading.request.classes or ()))
     reading.arguments[kind] = values
-    if guesses is not None and values.ndim < 3 and len(guesses.codes) == len(values):
-        middle = 0.5 if kind == "probs" else 0.0
-        both = np.stack([np.full(len(values), middle), values], 1) if values.ndim == 1 else values
-        guesses.ignored = None
-        chosen = np.array(guesses.places(names))[guesses.codes]
-        other = (chosen < 0) | (both[np.arange(len(both)), chosen] < both.max(axis=1))
-        if other.any() and "threshold" not in reading.options:
-            warn(
-                f"{guesses.column!r} is not the class with the highest score in {other.sum():,} "
-                f"rows, first at {reading.source.where(int(other.argmax()))}. The scores were "
-                f"used; to score that column, give --pred {guesses.column} alone."
-            )
+    if guesses is not None and "threshold" not in reading.options:
+        middle = np.full(len(values), 0.5 if kind == "probs" else 0.0)
+        _cross_check(guesses, names, np.stack([middle, values], axis=1) if single else values)
     return names
+
+
+def _cross_check(guesses: Labels, names: list[str], values: Array) -> None:
+    if values.shape[:-1] != guesses.codes.shape:
+        return
+    guesses.ignored = None
+    chosen = np.array(guesses.places(names))[guesses.codes]
+    other = (chosen < 0) | (values[np.arange(len(values)), chosen] < values.max(axis=1))
+    if other.any():
+        warn(
+            f"{guesses.column!r} is not the class with the highest score in {other.sum():,} rows, "
+            f"first at {guesses.source.where(int(other.argmax()))}. The scores were used; to "
+            f"score that column, give --pred {guesses.column} alone."
+        )
 
 
 def _one_score(
@@ -228,10 +227,8 @@ def _one_score(
     return names, np.stack([values, rest], axis=1)
 
 
-def _score_each(
-    reading: Reading, scores: Scores, targets: Labels, guesses: Labels | None
-) -> tuple[list[str], Array]:
-    values, declared = scores.values, list(reading.request.classes or ())
+def _score_each(scores: Scores, targets: Labels, declared: list[str]) -> tuple[list[str], Array]:
+    values = scores.values
     width = values.shape[-1]
     if width > MAX_CLASSES or (declared and len(declared) != width):
         limit = f"{len(declared):,} were named" if declared else f"the limit is {MAX_CLASSES:,}"
@@ -239,12 +236,19 @@ def _score_each(
             f"there are scores for {width:,} classes, and {limit}.\nGive one score a class."
         )
     ways = class_spellings(scores.columns) if len(scores.columns) > 1 else []
-    ways = ways or [[str(index) for index in range(width)]]
     for names in ways if declared else ():
-        order = [match[0] for match in candidates(declared, names) if len(match) == 1]
-        if len(set(order)) == width and len(scores.columns) > 1:
+        matches = candidates(declared, names)
+        order = [match[0] for match in matches if len(match) == 1]
+        if len(set(order)) == width:
             return declared, values[:, order]
-    names = min(ways, key=lambda names: sum(not m for m in candidates(targets.classes, names)))
+        for at, (name, match) in enumerate(zip(declared, matches, strict=True)):
+            if match and at not in match and whole_number(name) is None:
+                raise InputError(
+                    f"--classes fits some of the columns by name, and would give {name!r} the "
+                    f"column {scores.columns[at]!r} by position.\nSpell all as the columns do."
+                )
+    ways = ways or [[str(index) for index in range(width)]]
+    names = [*min(ways, key=lambda way: sum(not m for m in candidates(targets.classes, way)))]
     numbers = [whole_number(name) for name in names]
     if None not in numbers and numbers != sorted(numbers):  # type: ignore[type-var]
         order = np.argsort(np.array(numbers)).tolist()  # as p_1, p_10, p_2 are
@@ -252,8 +256,6 @@ def _score_each(
     if not targets.numeric:  # a header may be in capitals; the labels know the spelling
         matches = candidates(targets.classes, names)
         spelt = {m[0]: name for name, m in zip(targets.classes, matches, strict=True) if m}
-        names = [
-            spelt[at] if folded(spelt.get(at, "")) == folded(n) != "" else n
-            for at, n in enumerate(names)
-        ]
+        for at, name in spelt.items():
+            names[at] = name if folded(name) == folded(names[at]) else names[at]
     return declared or names, values

@@ -1,5 +1,6 @@
 """From a prediction file and the user's flags to a task and the arguments of `score`."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,10 +39,9 @@ def read_predictions(path: str, request: Request, options: Mapping[str, Any]) ->
     else:
         joining.pair_rows(reading)
         _find_target(reading)
-    _add_columns(reading)
-    if not reading.task:
         _read_rows(reading)
         _refuse_other_length(reading)
+    _add_columns(reading)
     return reading
 
 
@@ -67,13 +67,13 @@ def _find_target(reading: Reading) -> None:
     if request.target is not None:
         found = truth.select(request.target)
     else:
-        flags = (request.pred, request.probs, request.logits, request.group, request.metadata)
+        flags = (request.pred, request.probs, request.logits)
         named = [flag for flag in flags if flag and reading.is_one_file]
         taken = {name for flag in named for name in truth.select(flag)}
         found = [name for name in truth.find(*usual.TARGETS) if name not in taken]
         if not found and not reading.is_one_file:
             others = [n for n in truth.names if n not in reading.roles.get("id", ())]
-            found = others if len(others) == 1 else []
+            found = others if len(others) == 1 else [n for n in others if n in reading.source]
         if not found:
             raise reading.unclear(
                 "no labels were found (the true values to score against)",
@@ -133,10 +133,11 @@ def _read_rows(reading: Reading) -> None:
 def _find_predicted(reading: Reading, lone: bool) -> list[str]:
     if reading.request.pred is not None:
         return reading.chosen(reading.request.pred)
-    found = reading.usual(usual.PREDICTIONS, "--pred") if lone else None
     if not lone:  # beside scores it is only a cross-check
         named = [name for name in reading.source.find(*usual.PREDICTIONS) if name in reading.unused]
         return named if len(named) == 1 else []
+    numbered = [name for name in reading.unused if re.fullmatch(r"(?i)pred\w*[ _-]\d+", name)]
+    found = reading.usual(usual.PREDICTIONS, "--pred") or reading.usual(numbered, "--pred")
     if found is None and not reading.is_one_file:  # a submission names it as the labels do
         found = reading.usual([*reading.roles["target"], *usual.TARGETS], "--pred")
         if found is None and len(reading.unused) == 1:

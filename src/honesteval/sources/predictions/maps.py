@@ -14,8 +14,7 @@ from honesteval.sources.predictions import reading as usual
 from honesteval.sources.predictions.reading import Reading
 
 TASKS = ("segmentation", "pixel_regression", "instance_segmentation")
-_PREDICTIONS = [name for name in usual.PREDICTIONS if not name[-1].isdigit()]
-_KINDS = {"logits": ("logits",), "probs": ("probs", "probabilities"), "pred": _PREDICTIONS}
+_KINDS = {"logits": ("logits",), "probs": ("probs", "probabilities"), "pred": usual.PREDICTIONS}
 Maps = dict[str, Array]  # by the id in their names, or all under ""
 
 

@@ -24,7 +24,7 @@ PREDICTIONS = (
     *("pred", "preds", "prediction", "predictions", "predicted", "predict", "estimate"),
     *("y pred", "y hat", "pred y", "y predicted", "pred label", "pred labels", "pred class"),
     *("predicted label", "predicted labels", "predicted class", "predicted value"),
-    *("prediction label", "label pred", "pred 0", "pred-0", "pred mean", "y mean"),
+    *("prediction label", "label pred", "pred mean", "y mean"),
 )
 MEANS = ("mean", "mu", "loc")
 DEVIATIONS = (

@@ -26,6 +26,7 @@ _AROUND = [
         rf"(?P<name>.+?)[ _.-]+(?P<word>{_WORD})",
     )
 ]
+_SUMMARIES = ("max", "min", "mean", "sum", "std", "top", "top1", "margin", "diff", "entropy")
 _SAMPLED_ROWS = 200
 _STRAY_COLUMNS = 6  # on either side of the scores
 
@@ -52,6 +53,7 @@ def stacked(source: Source, names: list[str]) -> Array:
 def find_scores(reading: Reading) -> Scores | None:
     """Those that the flags name, or the only ones that the file offers."""
     request = reading.request
+    found: list[tuple[list[str], str | None]]
     if choice := request.probs or request.logits:
         found = [(reading.chosen(choice), "probs" if request.probs else "logits")]
     elif request.pred or request.confidence:
@@ -59,7 +61,7 @@ def find_scores(reading: Reading) -> Scores | None:
     else:
         found = _offered(reading)
     if len(found) > 1:
-        sets = "; ".join(listed(map(repr, names), 3) for names, _ in found[:5])
+        sets = "; ".join(listed(map(repr, names), 4) for names, _ in found[:5])
         raise reading.unclear(
             f"several sets of scores were found ({sets})", "Name one with --probs or --logits"
         )
@@ -90,8 +92,9 @@ def _offered(reading: Reading) -> list[tuple[list[str], str | None]]:
     sets = [
         names
         for names in families.values()
-        if len(names) > 1 and (_kind(names[0]) or not set(names) & set(single) or "0" in names[0])
+        if len(names) > 1 and (_kind(names[0]) or not set(names) & set(single))
     ]
+    sets += [fewer for names in sets if (fewer := _without_summaries(names, found)) != names]
     sets += [[name] for name in single if source.parsed(name).ndim > 1]
     sets = sets or _unmarked(source, free, found)
     if not sets:
@@ -103,6 +106,15 @@ def _offered(reading: Reading) -> list[tuple[list[str], str | None]]:
         ]
         sets = [[name] for name in lone if name not in source.find(*usual.CONFIDENCES)]
     return [(names, _kind(names[0])) for names in sets]
+
+
+def _without_summaries(names: list[str], found: list[str]) -> list[str]:
+    """`logit_max` beside `logit_0` and `logit_1` may be a class, but hardly is."""
+    return [
+        name
+        for name in names
+        if (word := class_in(name)).lower() not in _SUMMARIES or candidates([word], found)[0]
+    ]
 
 
 def _is_share_of(source: Source, name: str, classes: list[str]) -> bool:

@@ -128,7 +128,7 @@ def test_checks_that_did_not_run_are_not_said_to_have_passed(opened, tmp_path):
 def test_it_shows_in_a_sandboxed_frame_as_in_mlflow(browser, tmp_path):
     scored(tmp_path, 3, 30, intervals=False)
     page = browser.new_page(offline=True)
-    page.set_content("<iframe sandbox width=900 height=600></iframe>")
+    page.set_content("<iframe sandbox=allow-scripts width=600 height=600></iframe>")
     page.eval_on_selector(
         "iframe",
         "(frame, html) => frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))",
@@ -137,3 +137,5 @@ def test_it_shows_in_a_sandboxed_frame_as_in_mlflow(browser, tmp_path):
     frame = page.frame_locator("iframe")
     assert frame.locator(".check").inner_text() == "No check fired."
     assert frame.locator("#figures img").first.bounding_box()["height"] > 200
+    definition = frame.locator(".meaning").first.bounding_box()
+    assert definition["x"] + definition["width"] < 610

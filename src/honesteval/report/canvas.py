@@ -1,6 +1,7 @@
 """A sheet to draw on. No pyplot: nothing opens a window or outlives the drawing."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -96,16 +97,20 @@ def place(sheet: "Sheet", left: float, top: float, width: float, height: float) 
 
 def start(sheet: "Sheet", title: str, width: float, height: float) -> None:
     """Set the size in inches, and write the title in the top 0.4 of them."""
-    title = label(title, 110)
-    width = max(width, 0.3 + 1.35 * inches([title]))
+    lines, size = [label(title, 160)], 11
+    if 0.3 + 1.35 * inches(lines) > width:
+        lines, size = textwrap.wrap(lines[0], len(lines[0]) // 2 + 10, max_lines=2), 9
+    width = max(width, 0.3 + size / 8 * inches(lines))
     sheet.set_size_inches(width, height)
-    sheet.text(0.15 / width, 1 - 0.28 / height, title, size=11, weight="bold")
+    text = "\n".join(lines)
+    sheet.text(0.15 / width, 1 - 0.23 / height, text, size=size, weight="bold", va="center")
 
 
 def label(text: object, limit: int) -> str:
-    """Users' text on one line of at most `limit` characters."""
+    """Users' text on one line of at most `limit` characters. Names often differ at their ends."""
     line = printable(" ".join(str(text).split()))
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    tail = limit // 3
+    return line if len(line) <= limit else f"{line[: limit - tail - 1]}…{line[-tail:]}"
 
 
 def inches(labels: Any) -> float:

@@ -63,7 +63,7 @@ def _matrix(confusion: Confusion, sheet: "Sheet") -> None:
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     axes.set_xticks(range(n), names, color=INK, **SLANT if slanted else {})
     axes.set_yticks(range(n), names, color=INK)
-    size = 11 if n <= 4 else 8 if n <= 12 else 6.5
+    size = 11 if n <= 4 else 8 if n <= 12 and counts.max() < 1000 else 6.5
     for true, predicted in np.argwhere((counts > 0) | (n <= 4)):
         colour = "white" if shares[true, predicted] > 0.55 else INK
         text = short(counts[true, predicted])

@@ -31,18 +31,21 @@ def _paint(figure: Figure, sheet: "Sheet") -> None:
     cells = [cell for row in figure.grid for cell in row]
     plots = [cell for cell in cells if isinstance(cell, Plot)]
     left, right = max(map(_before, plots), default=0.15), max(map(_beside, plots), default=0)
+    # Where all plots have the same rows, the first column alone names them.
+    shared = all(map(_sideways, plots)) and len({tuple(_names(plot)) for plot in plots}) == 1
     top = 0.3 if any(cell.title for cell in cells) else 0.1
     widths, heights = _plot_sizes(figure) if plots else _picture_sizes(figure)
-    across = [left + width + right for width in widths]
+    across = [(0.4 if shared and c else left) + w + right for c, w in enumerate(widths)]
     down = [top + h + max(map(_below, row)) for h, row in zip(heights, figure.grid, strict=True)]
     canvas.start(sheet, figure.title, sum(across) + 0.2, 0.5 + sum(down))
     for r, row in enumerate(figure.grid):
         for c, cell in enumerate(row):
-            corner = sum(across[:c]) + left, 0.4 + sum(down[:r]) + top
+            corner = sum(across[: c + 1]) - widths[c] - right, 0.4 + sum(down[:r]) + top
             axes = canvas.place(sheet, *corner, widths[c], heights[r])
             if isinstance(cell, Plot):
                 axes.set_title(label(cell.title, int(widths[c] * 14)))
                 _plot(axes, cell)
+                axes.tick_params(labelleft=not (shared and c))
             else:
                 axes.set_title(label(cell.title, int(widths[c] * 17)), size=8)
                 paint_picture(axes, np.asarray(cell.pixels))
@@ -189,10 +192,11 @@ def _frame(axes: "Axes", plot: Plot) -> None:
     sideways, ticks = _sideways(plot), _ticks(plot)
     along, values = (axes.yaxis, axes.xaxis) if sideways else (axes.xaxis, axes.yaxis)
     across, up = (plot.y_label, plot.x_label) if sideways else (plot.x_label, plot.y_label)
-    width, height = axes.bbox.size / canvas.DPI
+    width, height = axes.bbox.width / canvas.DPI, axes.bbox.height / canvas.DPI
     axes.set_xlabel(label(across, int(width * 15)))
     axes.set_ylabel(textwrap.fill(label(up, int(height * 26)), int(height * 15)))
-    axes.locator_params("y" if sideways else "x", nbins=6)
+    if not ticks or (sideways and values.get_scale() != "log"):
+        axes.locator_params("x", nbins=int(width * 1.6))
     values.grid(True)
     along.grid(not ticks)
     if values.get_scale() == "log":  # without mathtext, and with two ticks at least

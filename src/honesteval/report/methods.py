@@ -14,6 +14,7 @@ _IN_WORDS = {
     "Acc": "accuracy",
     "MacroF1": "macro F1",
     "mF1": "macro F1",
+    "mAcc": "mean class accuracy",
     "Loss": "loss",
     "PQ": "panoptic quality",
     "mIoU": "mean IoU",
@@ -116,6 +117,7 @@ def _value(key: str, score: Score) -> str:
     text = score.definition.text.rstrip(".")
     # As a clause: a sentence's capital goes, an acronym's stays.
     meaning = re.sub(r"(^|\. )([A-Z](?=[a-z ]))?", lambda m: "; " + (m[2] or "").lower(), text)[2:]
+    meaning = meaning.removeprefix(f"{_name(key)}, ")
     repeated = key.startswith("post/cal/")  # defined where the plain one was given
     subject = f"The {_name(key)}" + f" ({meaning})" * (not repeated)
     if score.value is None:

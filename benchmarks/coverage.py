@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, and how often `compare` finds a false difference.
 
-    python benchmarks/coverage.py [NAME ...] [--again] [--trials N] [--all]
+    python benchmarks/coverage.py [NAME ...] [--again] [--trials N] [--all] [--docs]
 
 Trials are kept by scenario in outputs/coverage, and only the missing ones are run. After a change
 to the code, pass --again.
@@ -31,6 +31,7 @@ from honesteval.stats.paired import Test, paired_tests
 from honesteval.stats.resampling import resample
 
 KEPT = Path(__file__).parent.parent / "outputs" / "coverage"
+PAGE = Path(__file__).parent.parent / "docs" / "intervals.md"
 LEAST_COVERAGE, MOST_FALSE = 0.93, 0.07
 FEWEST_TRIALS = 50  # an interval that is given more rarely than this is not judged
 WIDTH_EVERY = 8  # trials; the percentile bootstrap is only a yardstick
@@ -94,15 +95,15 @@ def one_trial(scenario: Scenario, n: int, trial: int, truth: dict[str, float]) -
     return outcome
 
 
-def simulate(scenario: Scenario, kept: dict, most_trials: int | None = None) -> dict:
+def simulate(scenario: Scenario, kept: dict, most_trials: int = sys.maxsize) -> dict:
     """Adds to `kept` the trials that it lacks."""
     started = time.process_time()
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        truth = kept["truth"] = kept.get("truth") or true_values(scenario)
         for n, trials in scenario.sizes.items():
             done = kept.setdefault("trials", {}).setdefault(str(n), [])
-            for trial in range(len(done), min(trials, most_trials or trials)):
-                done.append(one_trial(scenario, n, trial, truth))
+            for trial in range(len(done), min(trials, most_trials)):
+                kept["truth"] = kept.get("truth") or true_values(scenario)
+                done.append(one_trial(scenario, n, trial, kept["truth"]))
     kept["seconds"] = kept.get("seconds", 0) + time.process_time() - started
     return kept
 
@@ -161,7 +162,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="scenarios; all by default")
     parser.add_argument("--again", action="store_true", help="forget the kept trials")
-    parser.add_argument("--trials", type=int, help="stop at so many; a later call goes on")
+    parser.add_argument("--trials", type=int, default=sys.maxsize, help="stop at so many")
+    parser.add_argument("--docs", action="store_true", help="put the tables at the manual's end")
     parser.add_argument("--all", action="store_true", help="list every metric, not only misses")
     args = parser.parse_args()
     scenarios, results = find(), {}
@@ -172,9 +174,12 @@ def main() -> None:
         file = KEPT / (re.sub(r"\W+", "-", name) + ".json")
         kept = json.loads(file.read_text()) if file.exists() and not args.again else {}
         results[name] = simulate(scenarios[name], kept, args.trials)
-        file.write_text(json.dumps(kept))
+        if args.trials:
+            file.write_text(json.dumps(kept))
         print(f"{name}: {kept['seconds']:.0f} s of CPU so far", file=sys.stderr)
-    print(tables(scenarios, results, args.all))
+    print(text := tables(scenarios, results, args.all))
+    if args.docs:
+        PAGE.write_text(f"{PAGE.read_text().partition('| Scenario')[0]}{text}\n")
 
 
 if __name__ == "__main__":

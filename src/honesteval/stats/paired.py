@@ -105,7 +105,8 @@ def _level_that_reaches_zero(ends: Ends) -> float:
 
 def mcnemar(gained: int, lost: int, n: int) -> Test:
     """The exact test, from the units that only b got right and those that only a did."""
-    p_value = min(2 * min(_sign_test(gained, lost), _sign_test(lost, gained)), 1.0)
+    one_sided = min(_sign_test(gained, lost), _sign_test(lost, gained))
+    p_value = float(np.clip(2 * one_sided, np.finfo(float).tiny, 1))
     lowest = partial(_lowest_gain, n=n)
 
     def ends(tail: float) -> tuple[float, float]:

@@ -74,7 +74,7 @@ def other_samples(a: Samples, b: Samples) -> str | None:
         if column in a and column in b and (differ := a[column] != b[column]).any():
             first = sample_name(ids[differ.argmax()])
             return f"{differ.sum():,} of {len(ids):,} differ in their {what}, first {first}"
-    if _changed_inputs(a, b) and np.array_equal(*(np.sort(t["input_hashes"]) for t in (a, b))):
+    if _changed_inputs(a, b) and (np.sort(a["input_hashes"]) == np.sort(b["input_hashes"])).all():
         return "the same inputs stand in another order"
     return None
 
@@ -131,7 +131,7 @@ def provenance_differences(a: Result, b: Result) -> dict[str, tuple[Any, Any]]:
 
 
 def _flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         nested = isinstance(value, Mapping)
         flat |= _flat(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

@@ -122,7 +122,7 @@ SCENARIOS = [
     Scenario("out of distribution", TEN, with_outsiders, only="^ood/"),
     Scenario(
         "conformal",
-        he.Classification(10, post_processing=he.posthoc.Conformal("aps", alpha=0.1)),
+        he.Classification(10, post_processing=he.posthoc.Conformal("thr", alpha=0.1)),
         with_calibration_set,
         only="CoverageRate|SetSize",
     ),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from honesteval.core.errors import listed
-from honesteval.core.hashing import UNREADABLE
+from honesteval.core.hashing import UNREADABLE, mix
 from honesteval.core.overlap import found_in
 from honesteval.core.result import Check
 from honesteval.core.store import TEST, Predictions
@@ -18,8 +18,10 @@ def sample_checks(saved: Predictions) -> list[Check]:
     copies = np.flatnonzero((first[content] != np.arange(len(ids))) & (hashes != UNREADABLE))
     if len(copies):
         pairs = listed(f"{ids[copy]} repeats {ids[first[content[copy]]]}" for copy in copies)
+        whole = len(np.unique(mix(hashes) ^ test.get("label_hashes", np.uint64(0))))
         message = (
-            f"{len(copies):,} of {len(ids):,} inputs repeat an earlier one ({pairs}). They weigh "
+            f"{len(copies):,} of {len(ids):,} inputs repeat an earlier one ({pairs}), "
+            f"{min(len(ids) - whole, len(copies)):,} of them with its label too. They weigh "
             "double and make the intervals too narrow: remove them, or give them one group."
         )
         checks.append(Check("duplicate-samples", message))

@@ -1,7 +1,5 @@
 """report.html in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -15,16 +13,6 @@ HOSTILE = [
     "</td></table></style><h1>{{ 7 * 7 }} &amp; $\\frac{$",
     "W" * 400,
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -198,7 +198,7 @@ def classwise_error(n_bins: int) -> Metric:
     def floor(rows: Rows) -> float:
         probs = rows["probs"]
         cells = (np.arange(probs.shape[1]) * n_bins + bin_of(probs, n_bins)).ravel()
-        units, expected = np.bincount(cells)[None], np.bincount(cells, probs.ravel())[None]
+        units, expected = np.array([[np.bincount(cells)], [np.bincount(cells, probs.ravel())]])
         return noise_floor(Bins(units, expected, expected))
 
     metric = calibration_error(

@@ -41,7 +41,8 @@ class Laplace(Method):
     def fit(self, calibration: Calibration, seed: int) -> Fit:
         table = calibration(_inputs)
         n = len(table["ids"])
-        precision, problems = self.prior_precision, []
+        precision = self.prior_precision
+        problems: list[str] = []
         if precision is None:
             precision, problems = _best_precision(table, seed)
         curvatures = _curvatures(table, n)

@@ -61,7 +61,7 @@ class PostProcessed:
 
     def measure(self, fields: Fields) -> Fields:
         after = self._fit.apply(fields)
-        labels = {key: fields[key] for key in ("ids", "targets") if key in fields}
+        labels: Fields = {key: fields[key] for key in ("ids", "targets") if key in fields}
         if not self.gives_sets:
             keep_probs = CLASSWISE_ECE in self._extras
             return self._classifier.measure({**labels, "logits": after}, keep_probs)

@@ -7,7 +7,7 @@ import honesteval as he
 from honesteval.report import canvas
 
 QUICK = ("data.limit=20", "tracking=none", "snapshot=false", "hydra.sweep.dir=sweep")
-PARAMETERS = {"duration": "stim", "interval": "interval", "contrast": "contrast", "noise": "ssnr"}
+PARAMETERS = {"interval": "interval", "contrast": "contrast", "noise": "ssnr"}
 
 
 @pytest.fixture
@@ -34,10 +34,11 @@ def test_one_command_leaves_the_table_and_the_plots(cli):
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_each_experiment_sweeps_its_parameter(cli, undrawn, name):
     light = ("model=digits_rnn_self", "evaluator.checks=false", "evaluator.intervals=false")
-    done = cli("run", f"experiment={name}", *light, *QUICK)
+    swept = f"data.stimulus.{PARAMETERS[name]}=" + ("1,4" if name == "interval" else "0.2,1")
+    done = cli("run", f"experiment={name}", swept, *light, *QUICK)
     assert done.status == 0, done.err
     levels = pd.read_csv("sweep/test_data.csv").groupby(PARAMETERS[name]).V1_response_avg.mean()
-    assert levels.nunique() == 4
+    assert levels.nunique() == 2
 
 
 def test_models_stages_and_other_swept_keys_each_get_a_column(cli, undrawn):

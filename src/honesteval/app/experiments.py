@@ -24,7 +24,7 @@ def finish(folder: Path, runs: Sequence[Result], analysis: Mapping[str, Any]) ->
     files = [folder / TABLE]
     # The plots always rest on the samples.
     for resolution in dict.fromkeys((request.sample_resolution, "sample")):
-        wanted = dataclasses.replace(request, sample_resolution=resolution)  # type: ignore[arg-type]
+        wanted = dataclasses.replace(request, sample_resolution=resolution)
         with tables.collecting(wanted, folder) as parts:
             for run in runs:
                 parts.add(recordings.of_run(run))

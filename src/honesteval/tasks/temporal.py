@@ -191,7 +191,7 @@ def _after_void(raw: Any, idle: int) -> Any:
 
 
 def _count_steps(raw: Any) -> int:
-    shape = max((leaf.shape for leaf in batches.leaves(raw)), key=len, default=())
+    shape: Sequence[int] = max((leaf.shape for leaf in batches.leaves(raw)), key=len, default=())
     return shape[1] if len(shape) > 1 else 1
 
 

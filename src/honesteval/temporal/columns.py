@@ -89,7 +89,7 @@ def _classifier_columns(
             columns[name][rows] = np.where(np.isnan(rank), np.nan, rank < k)
         guesses = known["guess_index"][rows]
         short = top - frames[np.arange(len(rows)), guesses.clip(0)]
-        disagreeing += np.count_nonzero((guesses >= 0) & (short > 0.01 * (1 + np.abs(top))))
+        disagreeing += int(((guesses >= 0) & (short > 0.01 * (1 + np.abs(top)))).sum())
         # One frame after another, so that the sums do not depend on the size of the pieces.
         totals = np.add.accumulate(np.vstack([totals, frames]))[-1]
     if disagreeing:

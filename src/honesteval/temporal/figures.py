@@ -116,7 +116,7 @@ def curve(table: pd.DataFrame, column: str, label: str = "") -> Series:
     totals = known.groupby(["times_index", unit])[column].agg(["sum", "count"])
     share = bool(_ACCURACY.fullmatch(column))
     points = [
-        (step, *_estimate(*part.to_numpy(dtype=float).T, share))
+        (step, *_estimate(part["sum"].to_numpy(), part["count"].to_numpy(), share))
         for step, part in totals.groupby(level=0)
     ]
     steps, means, lows, highs = np.array(points, dtype=float).reshape(-1, 4).T

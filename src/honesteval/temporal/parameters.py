@@ -134,7 +134,7 @@ def sort_key(value: object) -> tuple[float, str]:
 
 
 def _flat(nest: Mapping[str, Any], prefix: str = "", depth: int = 8) -> Settings:
-    flat = {}
+    flat: Settings = {}
     for key, value in nest.items():
         if isinstance(value, Mapping):
             flat |= _flat(value, f"{prefix}{key}.", depth - 1) if depth else {}

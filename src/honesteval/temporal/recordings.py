@@ -60,7 +60,7 @@ def _read_outputs(path: Path, decimal: str | None) -> Fields:
     from honesteval.sources.tables import read_table
 
     table = read_table(path, decimal=decimal)
-    columns = {}
+    columns: Fields = {}
     for name in INDICES:
         values = table.numbers(name)
         least = 0 if name in INDICES[:2] else -(2**31)

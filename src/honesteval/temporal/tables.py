@@ -1,5 +1,6 @@
 """The tidy table of an experiment: every recording's rows, beside its parameters."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,8 +34,8 @@ class Request:
 
     parameter: str | None = None
     category: str | None = None
-    additional_parameters: tuple[str, ...] = ("epoch",)
-    measures: tuple[str, ...] | None = None
+    additional_parameters: Sequence[str] = ("epoch",)
+    measures: Sequence[str] | None = None
     sample_resolution: Literal["sample", "class"] = "sample"
     batch_size: Annotated[int, Ge(1)] | None = None
     memory_limit_gb: Annotated[float, Gt(0)] = 4.0
@@ -164,10 +165,9 @@ def table(
     sample_resolution: Literal["sample", "class"] = "sample",
 ) -> pd.DataFrame:
     """What `honesteval process` writes for these results, run folders or sweep folders."""
-    names: Any = (additional_parameters, measures)
-    request = Request(parameter, category, names[0], names[1], sample_resolution)
+    request = Request(parameter, category, additional_parameters, measures, sample_resolution)
     with collecting(request) as parts:
-        for run in [runs] if isinstance(runs, Result | str | Path) else runs:
+        for run in [runs] if isinstance(runs, Result | str | os.PathLike) else runs:
             for result in [run] if isinstance(run, Result) else map(load, run_folders(Path(run))):
                 parts.add(recordings.of_run(result))
         if not parts.settings:

@@ -81,6 +81,11 @@ def test_a_layer_is_pooled_by_its_shape():
     assert features((2, 2), pooling="flatten") == pytest.approx(x)
 
 
+def test_a_squeezed_last_batch_of_one_is_aligned():
+    found = probe(torch.squeeze, test=blobs(2, 17)).predictions()["features"]
+    assert np.array_equal(found, blobs(2, 17).tensors[0])
+
+
 def events(seed, by_point):
     x, y = blobs(seed, 210).tensors
     cuts = list(zip(x.split(list(range(1, 21))), y.split(list(range(1, 21))), strict=True))

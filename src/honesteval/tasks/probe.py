@@ -97,6 +97,8 @@ class Probe(Task):
         n, ends = len(batch.ids), batches.point_ends(batch.raw)
         features = to_numpy(batches.main_output(output, _FEATURE_KEYS))
         labels = to_numpy(batches.required_target(target))
+        if n == 1 and features.ndim == 1:  # the model squeezed a batch of one
+            features = features[None]
         if features.ndim < 2 or features.dtype.kind not in "biuf":
             raise InputError(
                 f"the features are {features.dtype} of shape {features.shape}.\n"

@@ -68,7 +68,8 @@ class FinalEvaluator(EvaluatingHook):
         if moment.after != "train" or not moment.evaluate or not self._takes_part:
             return None
         Ranks(self.evaluator._distributed).barrier()  # the first rank may still be saving
-        path = self._saver and (self._saver.last_path if self._test_last else self._saver.best_path)
+        saver = self._saver
+        path = None if saver is None else saver.last_path if self._test_last else saver.best_path
         if path and not path.exists():
             raise InputError(
                 f"there is no {path}: no evaluation gave a value to select by.\nCall after_epoch, "

@@ -62,7 +62,7 @@ def _ship(checkpoint: Path, path: Path) -> dict[str, Any]:
 
 
 def all_recipes() -> dict[str, Recipe]:
-    found = {}
+    found: dict[str, Recipe] = {}
     for entry in pkgutil.iter_modules(examples.__path__):
         module = importlib.import_module(f"{examples.__name__}.{entry.name}")
         found |= getattr(module, "recipes", dict)()

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     if project != Path.cwd():
         notice(f"working in {project}")
     code = "current" if args.current_code else "snapshot"
-    record = {key: old.provenance[key] for key in ("choices", "overrides") if key in old.provenance}
+    record = {k: value for k, value in old.provenance.items() if k in ("choices", "overrides")}
     record["rerun"] = {"of": str(old.path), "code": code, "overrides": masked(args.overrides)}
     with contextlib.chdir(project), contextlib.redirect_stdout(sys.stderr):
         _refuse_other_checkpoints(old, config)

@@ -73,6 +73,7 @@ def test_pairs(parts):
         ("text\tlabel\na\tpositive\nb\tneutral\n", MODEL, "row 3 of .* matches 'neutral'"),
         ("text\tlabel\na\t0\nb\t-1\n", MODEL, "row 3 of .* include -1"),
         ("text\tlabel\na\t0\nb\t1000000000\n", ModelParts(None), "row 3 of .* outside"),
+        ("text\tlabel\na\t0\nb\t0\nc\tunsure\n", MODEL, "row 4 of .* matches 'unsure';"),
         ("text\tlabel\na\tgood\n", ModelParts(None), "Set data.class_names"),
         ("index\tsentence\n0\ta\n", MODEL, "Set data.label_column"),
         ("text\treview\tlabel\na\tb\t0\n", MODEL, "Set data.text_column"),

@@ -51,9 +51,10 @@ def match_classes(found: Sequence[str], known: Sequence[str] | None, what: str) 
                 f"{listed(f'{index} ({known[index]!r})' for index in match)}.\n"
                 "Use the full name or the index, or give class names that differ."
             )
-    lost = [repr(name) for name, match in zip(found, matches, strict=True) if not match]
+    lost = [name for name, match in zip(found, matches, strict=True) if not match]
+    lost = [name for name in lost if whole_number(name) is None] or lost  # a word among indices
     raise InputError(
-        f"among {what}, no class matches {listed(lost)}; the classes are "
+        f"among {what}, no class matches {listed(map(repr, lost))}; the classes are "
         f"{listed(map(repr, known), 10)}.\nCorrect them, or give the class names as the data "
         "spells them, in the order of the model's outputs."
     )

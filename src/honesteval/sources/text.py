@@ -8,7 +8,7 @@ from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.files import file_sha256
 from honesteval.core.labels import MAX_CLASSES
-from honesteval.sources.class_names import candidates, match_classes
+from honesteval.sources.class_names import candidates, match_classes, whole_number
 from honesteval.sources.parts import DataParts, ModelParts
 from honesteval.sources.tables import Table, read_table
 
@@ -85,9 +85,11 @@ def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:
         return np.array(match_classes(found, known, f"the labels in column {column!r}"))[codes]
     except InputError as error:
         lost = np.array([len(match) != 1 for match in candidates(found, known or ())])
-        if labels.dtype.kind == "i":
-            outside = (distinct < 0) | (distinct >= (len(known) if known else MAX_CLASSES))
-            lost = lost & outside if (lost & outside).any() else lost
+        indices = range(len(known) if known else MAX_CLASSES)
+        outside = np.array(
+            [(n := whole_number(name)) is None or n not in indices for name in found]
+        )
+        lost = lost & outside if (lost & outside).any() else lost
         raise InputError(f"{table.where(int(lost[codes].argmax()))}: {error}") from None
 
 

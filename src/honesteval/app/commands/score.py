@@ -44,7 +44,7 @@ _FLAGS = {
         "--out": ("DIR", "the run folder; default: a new one under outputs/"),
         "--name": ("NAME", "the model's name; default: the file's"),
         "--split": ("NAME", "the split to record"),
-        "--metrics": ("A,B", "further metrics, such as cls/MCC"),
+        "--metrics": ("A,B", "further metrics, such as cal/ClasswiseECE"),
         "--tracking": ("URI", "none, or an MLflow URI; default: the usual store"),
         "--experiment": ("NAME", "the MLflow experiment; default: honesteval"),
     },

@@ -24,8 +24,10 @@ def test_secrets_are_masked(record):
     assert "hunter2" not in shown and "12345" not in shown and "***" in shown
 
 
-def test_what_is_no_secret_is_kept():
+def test_what_is_no_secret_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("PWD", str(tmp_path))
     record = {
+        "path": str(tmp_path / "best.pt"),
         "max_tokens": 5,
         "tokenizer": "bert",
         "pad_token": "[PAD]",

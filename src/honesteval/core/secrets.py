@@ -26,7 +26,9 @@ def is_secret(key: object) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _secrets_in(variables: tuple[tuple[str, str], ...]) -> list[str]:
-    return [value for name, value in variables if is_secret(name) and len(value) >= _SHORTEST]
+    # $PWD and $GOOGLE_APPLICATION_CREDENTIALS are paths, which other paths begin with.
+    long = [value for name, value in variables if is_secret(name) and len(value) >= _SHORTEST]
+    return [value for value in long if not os.path.exists(value)]  # noqa: PTH110
 
 
 def mask_text(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import StackDataset, TensorDataset
+from torch.utils.data import TensorDataset
 
 from honesteval.core.errors import InputError
 from honesteval.core.hashing import sample_uniforms
@@ -109,8 +109,11 @@ def data(
     images, truth = scenes(split, noise, strangers)
     record = {"transform": f"four digits a scene, twice enlarged; uniform noise of std {noise}"}
     if labels == "instances":
-        targets = StackDataset(values=StackDataset(area=truth.pop("area")), **truth)
-        return DataParts(StackDataset(images, targets), len(NAMES), NAMES, record=record)
+        items = [
+            (image, {"instance": ids, "classes": classes, "values": {"area": area}})
+            for image, ids, classes, area in zip(images, *truth.values(), strict=True)
+        ]
+        return DataParts(items, len(NAMES), NAMES, record=record)
     ids = truth["instance"]
     class_maps = truth["classes"].gather(1, ids.flatten(1)).reshape(ids.shape)
     return DataParts(TensorDataset(images, class_maps), len(NAMES), NAMES, record=record)

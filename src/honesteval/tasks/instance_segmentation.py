@@ -62,6 +62,7 @@ class InstanceSegmentation(Task):
         return {"classes": list(self._matcher.names) or None}
 
     def read(self, output: Any, target: Any, batch: batches.Batch) -> Fields:
+        dense.release_freed_memory([output, batch.raw])
         raw, n, ends = batch.raw, len(batch.ids), batches.point_ends(batch.raw)
         if (
             isinstance(raw, Mapping)

@@ -106,7 +106,7 @@ class Segmentation(Task):
                 "points and be far too narrow. Give a list with an array for each image or event."
             )
         parts = {name: getattr(given, name) for name in ("targets", "values", "confidence")}
-        units = {
+        units: dict[str, Any] = {
             name: dense.by_unit(part, len(given.ids), name)
             for name, part in parts.items()
             if part is not None

@@ -125,7 +125,7 @@ def class_first(
             scores, points_first = scores[..., None], False
         elif n_classes == 2 and (labels is None or scores.shape[ensemble:] == labels.shape):
             scores, points_first = scores[:, None] if ensemble else scores[None], False
-        elif n_classes == 2 and points_first and scores.shape[:1] == np.shape(labels):
+        elif n_classes == 2 and points_first and rank == 1:
             scores = scores[..., None]
     if rank == 1 and scores.ndim == lead + 1:
         size = (scores.shape[0], scores.shape[-1]) if labels is None else (len(labels),) * 2

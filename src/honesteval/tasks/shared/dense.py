@@ -5,6 +5,8 @@ for the raw outputs to be saved, it saves those instead, and `summaries` reduces
 analysis, so that a live run, `rescore` and `verify` all start from the rawest thing there is.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +21,7 @@ from honesteval.core.task import Task
 from honesteval.core.weights import Rows
 
 PREVIEW = "preview/"  # fields that only figures read
+_LARGE = 1 << 22  # bytes of a batch and its output
 _MASKED = -1e30  # stands for -inf while interpolating, since 0 times -inf is NaN
 
 
@@ -28,7 +31,7 @@ def by_unit(value: Any, n: int, what: str, ends: Array | None = None) -> list[An
         columns = {key: by_unit(item, n, f"{what}[{key!r}]", ends) for key, item in value.items()}
         return [{key: column[row] for key, column in columns.items()} for row in range(n)]
     listing = isinstance(value, list | tuple)
-    length = len(value) if listing or getattr(value, "ndim", 0) else 0
+    length = len(value) if listing or getattr(value, "ndim", 0) > 0 else 0
     if ends is not None and not listing:
         if len(ends) == n - 1:  # the leading 0 was the end of an event without points
             ends = np.append(0, ends)
@@ -56,6 +59,7 @@ def batch_units(
     `pick` takes the prediction out of what the model returned. A model that was given a list of
     pictures may return a list, with an entry for each.
     """
+    release_freed_memory([output, batch.raw])
     n, ends = len(batch.ids), batches.point_ends(batch.raw)
     given = [target, batches.split(batch.raw)[0]]
     if isinstance(output, list) and len(output) == n and _one_each(output, given):
@@ -65,6 +69,19 @@ def batch_units(
     if not batch.labelled:
         return outputs, [None] * n
     return outputs, by_unit(batches.required_target(target), n, "targets", ends)
+
+
+def release_freed_memory(batch: Any) -> None:
+    """Hand free pages back to the system, if the batch is large.
+
+    Small summaries settle in the holes that large batches leave in glibc's heap, so the next batch
+    no longer fits there, and the process would grow by megabytes an image.
+    """
+    size = sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch))
+    if size > _LARGE and sys.platform == "linux":
+        trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # musl has none
+        if trim is not None:
+            trim(ctypes.c_size_t(0))
 
 
 def _one_each(output: list[Any], given: list[Any]) -> bool:

@@ -145,10 +145,10 @@ def _too_few_outside(rows: Rows) -> str | None:
 def against(inside: Rows, outside: Rows) -> Rows:
     """The labelled pixels of one set and all pixels of another, as strata to resample apart."""
     if "ood/scores" in inside:
-        scores, counts = inside["ood/scores"], [c * np.uint32([1, 0]) for c in inside["ood/counts"]]
+        scores, counts = inside["ood/scores"], [c * np.array([1, 0]) for c in inside["ood/counts"]]
     else:
         scores = -inside["certainty/scores"]
-        counts = [c @ np.uint32([[1, 0], [1, 0]]) for c in inside["certainty/counts"]]
+        counts = [c @ np.array([[1, 0], [1, 0]]) for c in inside["certainty/counts"]]
     first = {"ood/scores": scores, "ood/counts": ragged(counts)}
     first |= {"ood/measured": np.zeros(inside.n, np.int64)}
     first |= {

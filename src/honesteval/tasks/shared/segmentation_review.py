@@ -68,7 +68,7 @@ def per_sample(rows: Rows, means: ClassMeans) -> dict[str, Array]:
     def own(cells: Array) -> tuple[int, Floats, Floats]:
         true, predicted, count = cells.T
         feeds = [(true, count * (true == predicted)), (true, count), (predicted, count)]
-        counts = ClassCounts(*(np.bincount(*feed, size) for feed in feeds))
+        counts = ClassCounts(*(np.bincount(*feed, size).astype(float) for feed in feeds))
         miou = confusion.mean_over(pixel_metrics.iou(counts), means.members(counts, "skip"))
         return count.sum(), miou, ratio(counts.hits.sum(), count.sum())
 

@@ -19,9 +19,9 @@ def to_numpy(value: Any) -> Array:
     The result may share memory with `value`.
     """
     if hasattr(value, "detach"):
-        value = value.detach() if value.requires_grad else value
-        narrow = value.is_floating_point() and value.element_size() < 4
-        return (value.cpu().float() if narrow else value.cpu()).numpy()
+        dtype = value.dtype
+        narrow = dtype.is_floating_point and dtype.itemsize < 4
+        return (value.cpu().float() if narrow else value).numpy(force=True)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -44,10 +44,16 @@ def split(batch: Any) -> tuple[Any, Any]:
     return batch, None
 
 
+def is_pair(batch: Any) -> bool:
+    """Two arrays and nothing else: the usual batch, which is worth a quick path."""
+    pair = type(batch) in (tuple, list) and len(batch) == 2
+    return pair and hasattr(batch[0], "ndim") and getattr(batch[1], "ndim", 0) > 0
+
+
 def find(batch: Any, keys: Sequence[str]) -> Any:
     """The first of these fields in a dict batch, or in a dict inside a tuple batch."""
     for part in batch if isinstance(batch, tuple | list) else [batch]:
-        if isinstance(part, Mapping):
+        if not hasattr(part, "ndim") and isinstance(part, Mapping):
             for key in keys:
                 if key in part:
                     return part[key]
@@ -86,6 +92,8 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
 
 def count_samples(batch: Any) -> int:
     """The size of a batch that did not come through a sampler."""
+    if is_pair(batch):
+        return int(batch[1].shape[0])
     inputs, target = split(batch)
     columns: list[Any] = [find(batch, [ID_KEY]), point_ends(batch), target, inputs, *leaves(batch)]
     for column in columns:

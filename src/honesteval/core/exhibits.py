@@ -24,9 +24,13 @@ class Confusion:
     def of(
         cls, true: Array, predicted: Array, names: Sequence[str], count: Array | None = None
     ) -> "Confusion":
-        cells, cell = np.unique(true.astype(np.int64) * len(names) + predicted, return_inverse=True)
-        totals = np.zeros(len(cells), dtype=np.int64)
-        np.add.at(totals, cell, 1 if count is None else count)
+        cells = true.astype(np.int64) * len(names) + predicted
+        if count is None:
+            cells, totals = np.unique(cells, return_counts=True)  # sorts, which beats ordering
+        else:
+            cells, cell = np.unique(cells, return_inverse=True)
+            totals = np.zeros(len(cells), dtype=np.int64)
+            np.add.at(totals, cell, count)
         return cls(cells // len(names), cells % len(names), totals, names)
 
     def dense(self) -> Array:

@@ -38,7 +38,8 @@ def class_labels(
                 f"{what} {labels[row]} at {sample} is not a whole number.\nGive class indices."
             ),
         )
-    if labels.min() < 0 or labels.max() >= n_classes:
+    # Seen as unsigned, a negative label is huge, so one pass finds both faults.
+    if labels.dtype != np.int64 or labels.view(np.uint64).max() >= n_classes:
         kept = labels != ignore_index
         refuse(
             kept & ((labels < 0) | (labels >= n_classes)),

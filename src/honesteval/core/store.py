@@ -59,7 +59,8 @@ class Predictions:
         # A killed run loses a second, or a twentieth of its work so far.
         waited = time.monotonic() - self._flushed_at
         overdue = waited > max(1, (self._flushed_at - self._started_at) / 20)
-        if overdue or self._pending_bytes >= SHARD_BYTES:
+        # In memory, joining large batches would only copy them once more.
+        if overdue or self._pending_bytes >= SHARD_BYTES // (1 if self.folder else 32):
             self.flush()
 
     def flush(self) -> None:

@@ -89,6 +89,8 @@ def make_step(
 
     def default(model: Any, batch: Any) -> tuple[Any, Any]:
         inputs, target = split(batch)
+        if type(inputs) is torch.Tensor and half is None and device in (None, inputs.device):
+            return model(inputs), target
         inputs = to_device(inputs, device)
         inputs = inputs if half is None else map_leaves(narrow, inputs)
         if isinstance(inputs, OneByOne):

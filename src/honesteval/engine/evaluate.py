@@ -1,5 +1,6 @@
 """`evaluate`: accuracy, macro F1 and the confusion matrix, as fast as the logits can be read."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -57,15 +58,16 @@ def evaluate(
     return _summary(cells, n_classes)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _argmax(logits: Array, ids: Array) -> Array:
     if logits.shape[1] == 1:
         checked.refuse_bad_logits(logits[:, 0], ids, single=True)
         return logits[:, 0] > 0
     # NumPy's argmax is several times as fast as torch's on a CPU, and stops at the first NaN.
     predicted = logits.argmax(axis=1)
-    largest = logits[np.arange(len(logits)), predicted]
-    if not np.isfinite(largest).all():
-        checked.refuse_bad_logits(largest, ids, single=False)
+    few = logits.shape[1] <= 16  # then one sum over all costs less than picking the largest
+    if not math.isfinite((logits if few else logits[np.arange(len(ids)), predicted]).sum()):
+        checked.refuse_bad_logits(logits.max(axis=1), ids, single=False)
     return predicted
 
 

@@ -14,9 +14,10 @@ def sample_checks(saved: Predictions) -> list[Check]:
     if "input_hashes" not in test:
         return []
     ids, hashes, checks = test["ids"], test["input_hashes"], []
-    _, first, content = np.unique(hashes, return_index=True, return_inverse=True)
-    copies = np.flatnonzero((first[content] != np.arange(len(ids))) & (hashes != UNREADABLE))
-    if len(copies):
+    in_order = np.sort(hashes[hashes != UNREADABLE])
+    if (in_order[1:] == in_order[:-1]).any():
+        _, first, content = np.unique(hashes, return_index=True, return_inverse=True)
+        copies = np.flatnonzero((first[content] != np.arange(len(ids))) & (hashes != UNREADABLE))
         pairs = listed(f"{ids[copy]} repeats {ids[first[content[copy]]]}" for copy in copies)
         whole = len(np.unique(mix(hashes) ^ test.get("label_hashes", np.uint64(0))))
         message = (

@@ -4,6 +4,7 @@ import base64
 import json
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from honesteval.sources.checkpoints import read_checkpoint
 # In a checkpoint: {"metric", "value", "split", "candidates", "input_hashes" (int64), ...}.
 # In safetensors it is JSON in the metadata, with the hashes in base 64.
 SELECTION_KEY = "honesteval_selection"
+_TALLY_KEY = "honesteval_tally"
+BEST, LAST = "model_best.pth", "model_last.pth"
 _VALIDATION = ("val", "valid", "validation")
 
 
@@ -42,7 +45,7 @@ def selection_of(checkpoint: Path) -> dict[str, Any] | None:
         return {
             **selection,
             "metric": str(selection["metric"]),
-            "candidates": int(selection["candidates"]),
+            "candidates": max(int(selection["candidates"]), _counted_since(checkpoint, selection)),
             "input_hashes": selection["input_hashes"].to(torch.int64),
         }
     except (KeyError, TypeError, ValueError, AttributeError, zipfile.BadZipFile) as error:
@@ -50,6 +53,22 @@ def selection_of(checkpoint: Path) -> dict[str, Any] | None:
             f"{checkpoint} has a damaged record of how it was selected ({error!r:.100}).\n"
             f"Copy it again, or save it without its {SELECTION_KEY!r}."
         ) from error
+
+
+def tally(best: Mapping[str, Any] | None, candidates: int) -> dict[str, Any]:
+    """For the last checkpoint, which is written anyway, to count those that lose to the best."""
+    winner = best and {key: best.get(key) for key in ("epoch", "step", "value", "fingerprint")}
+    return {_TALLY_KEY: {"candidates": candidates, "best": winner}}
+
+
+def _counted_since(checkpoint: Path, selection: Mapping[str, Any]) -> int:
+    """A training that goes on, or was killed, has not yet put its full count in the record."""
+    if checkpoint.name == BEST:
+        with suppress(InputError, LookupError, TypeError):  # missing, or not the saver's
+            last = read_checkpoint(checkpoint.with_name(LAST))[_TALLY_KEY]
+            if last == tally(selection, last["candidates"])[_TALLY_KEY]:
+                return int(last["candidates"])
+    return 0
 
 
 def _from_pickle(checkpoint: Path) -> Any:

@@ -7,8 +7,9 @@ from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of
 from honesteval.core.result import Definition
 from honesteval.core.weights import Rows
 
-_BLOCK = 1 << 16  # elements worked on at once: they stay in the processor's cache
+_BLOCK = 1 << 15  # elements worked on at once: they stay in the processor's cache
 _WIDE = 100  # from this many classes, torch's vectorised exp is worth its import
+_BITS = 1 / np.log(2)  # in a nat; exp2 is quicker than exp
 
 
 def two_columns(scores: Array, kind: str) -> Array:
@@ -50,75 +51,84 @@ def measure_scores(scores: Array, kind: str, labels: Array) -> Fields:
     classes come before the label.
     """
     scores = two_columns(scores, kind)
-    measure = _from_logits if kind == "logits" else _from_probs
+    sums, finish = (_odds_sums, _from_logits) if kind == "logits" else (_prob_sums, _from_probs)
     step = max(1, _BLOCK // scores.shape[1])
     parts = []
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for start in range(0, len(scores), step):
             block, block_labels = scores[start : start + step], labels[start : start + step]
             top = block.argmax(axis=1)
-            rank = _rank(block, block_labels, top)
-            parts.append({"top": top, "rank": rank, **measure(block, block_labels, top)})
-    return join(parts)
+            parts.append({"top": top, "rank": _rank(block, block_labels, top), **sums(block, top)})
+        rows = join(parts)
+        row = np.arange(len(scores))
+        best, own = (scores[row, column].astype(np.float64) for column in (rows["top"], labels))
+        return {"top": rows["top"], "rank": rows["rank"], **finish(scores, rows, best, own)}
 
 
 def _rank(scores: Array, labels: Array, top: Array) -> Array:
     rank = np.zeros(len(scores), dtype=np.int32)
     wrong = np.flatnonzero(top != labels)
-    scores, labels = scores[wrong], labels[wrong, None]
-    own = np.take_along_axis(scores, labels, axis=1)
+    scores, labels = scores[wrong], labels[wrong]
+    own = scores[np.arange(len(wrong)), labels, None]
     ahead = scores > own
     if np.count_nonzero(scores == own) > len(wrong):
-        ahead |= (scores == own) & (np.arange(scores.shape[1]) < labels)
+        ahead |= (scores == own) & (np.arange(scores.shape[1]) < labels[:, None])
     rank[wrong] = ahead.sum(axis=1, dtype=np.int32)
     return rank
 
 
-def _from_logits(logits: Array, labels: Array, top: Array) -> Fields:
+def _odds_sums(logits: Array, top: Array) -> Fields:
+    """Sums over each class's odds against the top one. Without that one, they cannot saturate."""
     row = np.arange(len(logits))
-    shifted = logits.astype(np.float64)
-    shifted -= shifted[row, top, None]
-    odds = _exp(shifted)
-    # Leaving the top class out of the sums keeps their digits where the softmax saturates.
+    bits = logits.astype(np.float64)
+    if logits.shape[1] < _WIDE:
+        bits -= bits[row, top, None]
+        bits *= _BITS
+        odds = np.exp2(bits)
+    else:
+        import torch
+
+        largest = torch.from_numpy(bits[row, top, None])
+        odds = torch.from_numpy(bits).sub_(largest).mul_(_BITS).exp2().numpy()
     odds[row, top] = 0
-    rest = _rounded(np.einsum("ij->i", odds))
-    total, log_total = 1 + rest, np.log1p(rest)
-    spread = np.vecdot(odds, shifted)
+    spread = np.vecdot(odds, bits)
     if (masked := np.isnan(spread)).any():  # 0 times a logit of -inf
-        spread[masked] = np.nansum(odds[masked] * shifted[masked], axis=1)
-    nll = log_total - shifted[row, labels]
+        spread[masked] = np.nansum(odds[masked] * bits[masked], axis=1)
+    return {"rest": np.einsum("ij->i", odds), "squares": np.vecdot(odds, odds), "spread": spread}
+
+
+def _from_logits(logits: Array, sums: Fields, best: Floats, own: Floats) -> Fields:
+    rest = _rounded(sums["rest"])
+    total, log_total = 1 + rest, np.log1p(rest)
+    nll = log_total + (best - own)
     certainty = -np.log(rest)
-    if (underflow := rest < 1e-290).any():
-        shifted[row, top] = -np.inf
-        certainty[underflow] = -logsumexp(shifted[underflow])
+    if len(far := np.flatnonzero(rest < 1e-290)):  # beyond the reach of exp
+        others = logits[far] - best[far, None]
+        others[np.arange(len(far)), sums["top"][far]] = -np.inf
+        certainty[far] = -logsumexp(others)
     return {
         "confidence": 1 / total,
         "certainty": certainty,
         "nll": nll,
-        "brier": np.maximum((1 + np.vecdot(odds, odds)) / total**2 - 2 * np.exp(-nll) + 1, 0),
-        "entropy": log_total - spread / total,
+        "brier": np.maximum((1 + sums["squares"]) / total**2 - 2 * np.exp(-nll) + 1, 0),
+        "entropy": log_total - sums["spread"] / (_BITS * total),
     }
 
 
-def _from_probs(probs: Array, labels: Array, top: Array) -> Fields:
-    row = np.arange(len(probs))
+def _prob_sums(probs: Array, top: Array) -> Fields:
     probs = probs.astype(np.float64)
-    confidence, own = probs[row, top], probs[row, labels]
+    logs = np.log(np.where(probs > 0, probs, 1))
+    return {"squares": np.vecdot(probs, probs), "entropy": -np.vecdot(probs, logs)}
+
+
+def _from_probs(probs: Array, sums: Fields, best: Floats, own: Floats) -> Fields:
     return {
-        "confidence": confidence,
-        "certainty": confidence,
+        "confidence": best,
+        "certainty": best,
         "nll": -np.log(own),
-        "brier": np.maximum(np.vecdot(probs, probs) - 2 * own + 1, 0),
-        "entropy": -np.vecdot(probs, np.log(np.where(probs > 0, probs, 1))),
+        "brier": np.maximum(sums["squares"] - 2 * own + 1, 0),
+        "entropy": sums["entropy"],
     }
-
-
-def _exp(values: Floats) -> Floats:
-    if values.shape[1] < _WIDE:
-        return np.exp(values)
-    import torch
-
-    return torch.from_numpy(values).exp().numpy()
 
 
 def _rounded(sums: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from honesteval.core.batches import OUTPUT_KEYS, leaves, main_output, map_leaves
-from honesteval.core.errors import InputError
+from honesteval.core.errors import InputError, listed
 from honesteval.engine.calling import call
 
 __all__ = ["Ensemble", "MCDropout"]
@@ -22,7 +22,7 @@ class Ensemble(torch.nn.Module):
             raise InputError("an ensemble needs two models or more.\nEvaluate one on its own.")
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return _stacked([_answer(member, args, kwargs) for member in self.members])
+        return _together(self.members, args, kwargs)
 
 
 class MCDropout(torch.nn.Module):
@@ -50,15 +50,40 @@ class MCDropout(torch.nn.Module):
             torch.backends.mha.set_fastpath_enabled(False)  # it would skip the dropout layers
             for layer in modes:
                 layer.train()
-            return _stacked([_answer(self.model, args, kwargs) for _ in range(self.samples)])
+            return _together([self.model] * self.samples, args, kwargs)
         finally:
             torch.backends.mha.set_fastpath_enabled(fast_path)
             for layer, training in modes.items():
                 layer.train(training)
 
 
+def _together(members: Iterable[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    output = _stacked([_answer(member, args, kwargs) for member in members])
+    # As (N, 2), two members' single logits would pass for one model's two classes.
+    return output[..., None] if isinstance(output, torch.Tensor) and output.ndim == 2 else output
+
+
+def _own_copy(value: Any) -> Any:
+    """A member may change its input in place, and the next must not see that."""
+    return value.clone() if isinstance(value, torch.Tensor) else value
+
+
+def _without_constants(output: Any) -> Any:
+    """A single number among a dict's parameters, such as a fixed scale, stands for all."""
+    if not isinstance(output, Mapping) or output.keys() & set(OUTPUT_KEYS):
+        return output
+    shape = max((leaf.shape for leaf in leaves(output)), key=len, default=())
+    constants = {
+        key: torch.as_tensor(value, dtype=torch.float64, device="cpu").expand(shape)
+        for key, value in output.items()
+        if isinstance(value, int | float) or getattr(value, "ndim", 1) == 0
+    }
+    return {**output, **constants}
+
+
 def _answer(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    output = model(*args, **kwargs) if args else call(model, kwargs)
+    args, kwargs = map_leaves(_own_copy, (args, kwargs))
+    output = _without_constants(model(*args, **kwargs) if args else call(model, kwargs))
     if next((len(leaf) for leaf in leaves([args, kwargs]) if leaf.ndim), 0) != 1:
         return output
 
@@ -86,4 +111,10 @@ def _stacked(outputs: list[Any]) -> Any:
         return type(first)(**parameters, validate_args=False)  # the task names a bad sample
     if isinstance(first, Mapping) and not first.keys() & set(OUTPUT_KEYS):
         return {key: _stacked([output[key] for output in outputs]) for key in first}
-    return torch.stack([torch.atleast_1d(main_output(output)) for output in outputs], dim=1)
+    tensors = [torch.atleast_1d(main_output(output)) for output in outputs]
+    if len(shapes := dict.fromkeys(tuple(tensor.shape) for tensor in tensors)) > 1:
+        raise InputError(
+            f"the members' outputs differ in shape ({listed(map(str, shapes))}).\n"
+            "Join models that predict the same thing."
+        )
+    return torch.stack(tensors, dim=1)

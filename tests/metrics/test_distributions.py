@@ -109,3 +109,8 @@ def test_the_noise_floor_is_the_binomial_mean_deviation(n):
     wanted = (stats.binom.pmf(counts, n, LEVELS) * np.abs(counts / n - LEVELS)).sum(axis=0).mean()
     rows = Rows({"ids": np.arange(n), "targets": np.zeros((n, 1))})
     assert qce_noise_floor(rows) == pytest.approx(wanted)
+
+
+def test_the_search_for_a_mode_ends_beside_an_element_with_a_negative_scale():
+    given = {"loc": np.array([[0.0, 0], [1, 1]]), "scale": np.array([[1.0, -1], [1, -1]])}
+    assert Mixture.of("normal", given).mode()[0] == pytest.approx(0.5, abs=1e-6)

@@ -216,3 +216,50 @@ def test_figures_show_the_numbers_that_are_logged():
     assert [bars.y.sum() for bars in grids["ood_scores"][0][0].series] == pytest.approx([1, 1])
     line = grids["shift"][0][1].series[0]
     assert (list(line.x), list(line.y)) == ([0, 4], [found["cal/ECE"], found["shift/cal/ECE"]])
+
+
+def test_members_do_not_see_each_others_changes_to_the_input():
+    class Centring(nn.Module):
+        def forward(self, x):
+            return x.sub_(1) + 0
+
+    answer = he.Ensemble([Centring(), Centring()])(torch.ones(3, 2))
+    assert answer.tolist() == torch.zeros(3, 2, 2).tolist()
+
+
+def test_two_members_with_a_logit_each_are_not_taken_for_two_classes():
+    model, data = he.Ensemble([nn.Identity(), nn.Identity()]), batch([2, -2], [1, 0])
+    with pytest.raises(he.InputError, match="ensemble=True"):
+        he.Evaluator(he.Classification(2), **QUICK).run(model, data)
+    result = he.Evaluator(he.Classification(2, ensemble=True), **QUICK).run(model, data)
+    assert result.metrics["cls/Acc"].value == 1
+
+
+def test_members_of_different_widths_are_refused():
+    with pytest.raises(he.InputError, match="differ in shape"):
+        he.Ensemble([nn.Linear(2, 3), nn.Linear(2, 4)])(torch.ones(5, 2))
+
+
+def test_members_that_agree_detect_nothing():
+    logits = np.random.default_rng(0).normal(size=(2, 40, 1, 3)).repeat(3, axis=2)
+    task = he.Classification(3, ensemble=True, ood_criterion="mutual_information")
+    result = he.Evaluator(task, **QUICK).run(echo, batch(30 * logits[0]), ood=batch(logits[1]))
+    assert result.metrics["ood/AUROC"].value == 0.5
+    assert result.metrics["ens_MI"].value == 0
+
+
+def test_a_criterion_may_be_written_for_tensors():
+    task = he.Classification(2, ood_criterion=lambda z: -z.max(dim=1).values)
+    result = he.Evaluator(task, **QUICK).run(echo, batch([[4, 0], [1, 0]]), ood=batch([[2, 0]]))
+    assert result.metrics["ood/AUROC"].value == 0.5
+
+
+def test_the_energy_of_log_probabilities_is_warned_of():
+    evaluator = he.Evaluator(he.Classification(2, ood_criterion="energy"), **QUICK)
+    with pytest.warns(he.EvaluationWarning, match="log-probabilities"):
+        evaluator.run(nn.LogSoftmax(1), batch([[4, 0], [1, 0]]), ood=batch([[2, 0]]))
+
+
+def test_a_threshold_is_refused_for_predicted_labels():
+    with pytest.raises(he.InputError, match="threshold"):
+        values(he.Classification(2, threshold=0.9), targets=[0, 1], predictions=[0, 1])

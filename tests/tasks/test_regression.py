@@ -334,3 +334,16 @@ def test_the_embedded_example(cli, evaluator, key, least, option):
     assert cli("verify", "a").status == 0
     assert cli("rescore", "a", option, "--out", "b").status == 0
     assert he.load("b").metrics["reg/NLL"].value == pytest.approx(values(result)["reg/NLL"], 1e-2)
+
+
+class FixedSpread(torch.nn.Module):
+    def forward(self, x):
+        return {"loc": x, "scale": 0.3}
+
+
+@pytest.mark.parametrize("criterion", ["width", "variance", "disagreement"])
+def test_members_with_one_fixed_spread_detect_nothing(criterion):
+    task = he.Regression(dist_family="normal", ensemble=True, ood_criterion=criterion)
+    found = values(ran(he.Ensemble([FixedSpread()] * 3), LOC, task=task, ood=loader(30 * LOC, Y)))
+    assert found["ood/AUROC"] == 0.5
+    assert found["reg/NLL"] == pytest.approx(-stats.norm(LOC, 0.3).logpdf(Y).mean())

@@ -172,6 +172,7 @@ class Mixture:
         return np.take_along_axis(peaks, highest[None], axis=0)[0]
 
     def _climb(self, x: Floats, step: Floats) -> Floats:
+        step = np.abs(step)  # a masked pixel may have a negative scale
         height, enough = self.log_density(x), step * 1e-8
         while (step > enough).any():
             before = height

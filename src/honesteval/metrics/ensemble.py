@@ -5,7 +5,7 @@ import numpy as np
 from honesteval.core.arrays import Array, Fields
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, mean_of
 from honesteval.core.result import Definition
-from honesteval.metrics.probability import entropy, log_probs, logsumexp, two_columns
+from honesteval.metrics.probability import log_probs, logsumexp, measure_scores, two_columns
 
 
 def mean_scores(scores: Array, kind: str) -> Array:
@@ -20,12 +20,16 @@ def measure_members(scores: Array, kind: str, total_entropy: Array) -> Fields:
     votes = two_columns(scores, kind).argmax(axis=-1)
     members = votes.shape[1]
     allies = sum((votes == votes[:, [member]] for member in range(members)), np.zeros_like(votes))
-    member_entropy = entropy(log_probs(scores, kind)).mean(axis=1)
+    each = scores.reshape(-1, scores.shape[-1])
+    entropies = measure_scores(each, kind, votes.ravel())["entropy"]
+    member_entropy = entropies.reshape(votes.shape).mean(axis=1)
+    information = total_entropy - member_entropy
     return {
         "disagreement": (members - allies).sum(axis=1) / max(members * (members - 1), 1),
         "variation_ratio": 1 - allies.max(axis=1) / members,
         "member_entropy": member_entropy,
-        "mutual_information": np.maximum(total_entropy - member_entropy, 0),
+        # What is left where the members agree is rounding, which must not rank the samples.
+        "mutual_information": np.where(information > 1e-10 * abs(total_entropy), information, 0),
     }
 
 

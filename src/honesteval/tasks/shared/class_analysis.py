@@ -40,6 +40,7 @@ class ClassAnalysis:
             metrics.append(grouping.grouping_loss(self.classifier.n_bins, source))
         entropy = probability.mean_entropy("Entropy")
         alone = [entropy, *ENSEMBLE_METRICS * ("disagreement" in rows)]
+        criteria.warn_if_normalised(self.criterion, rows)
         counts = self.classifier.counts(rows.whole)
         post = self._post
         tested, shifted = self._post_panels(post) if post else ([], [])

@@ -52,6 +52,11 @@ class Classifier:
         targets = fields.get("targets", np.zeros(len(fields["ids"]), dtype=np.int64))
         kind = kind_of(fields)
         if kind == "predictions":
+            if self.threshold != 0.5:
+                raise InputError(
+                    f"threshold={self.threshold} cannot be applied to predicted labels.\n"
+                    "Give logits or probabilities, or leave it out."
+                )
             rows = {"predicted": fields[kind], "error": fields[kind] != targets}
             if "confidence" in fields:
                 rows["confidence"] = rows["certainty"] = fields["confidence"].astype(np.float64)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, refuse, to_numpy
-from honesteval.core.errors import InputError
+from honesteval.core.errors import InputError, warn
 from honesteval.core.options import UserCode, to_spec
 from honesteval.metrics.probability import logsumexp, two_columns
 
@@ -44,12 +44,26 @@ def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool, fitted: bool =
         )
 
 
+def warn_if_normalised(criterion: Criterion, measured: Mapping[str, Array]) -> None:
+    if criterion == "energy" and (np.abs(measured.get("ood_score", 1)) < 1e-4).all():
+        warn(
+            "the outputs are log-probabilities, whose energy is always 0, so the OOD metrics rank "
+            "rounding errors. Have the model return its logits, or use msp or entropy."
+        )
+
+
 def users_score(criterion: Callable[[Array], Any], scores: Array, ids: Array) -> Array:
-    values = to_numpy(criterion(scores.copy()))
+    try:
+        answer = criterion(scores.copy())
+    except (TypeError, AttributeError):  # it may be written for tensors
+        import torch
+
+        answer = criterion(torch.from_numpy(scores.copy()))
+    values = to_numpy(answer)
     if values.shape != (len(scores),) or values.dtype.kind not in "biuf":
         raise InputError(
             f"ood_criterion returned {values.dtype} of shape {values.shape} for "
-            f"{len(scores):,} samples.\nReturn one number a sample."
+            f"{len(scores):,} samples.\nReturn one number a sample; it is given a NumPy array."
         )
     refuse(
         np.isnan(values),

@@ -71,18 +71,23 @@ class Regressor(Task):
         return self._forecast(given.values)
 
     def _disagreement(self, forecast: Forecast) -> Array:
-        return mean(forecast.members().estimate(self.dist_estimate).var(axis=0))
+        estimates = forecast.members().estimate(self.dist_estimate)
+        return mean((estimates - estimates[0]).var(axis=0))  # exactly 0 where they agree
 
     def _ood_score(self, forecast: Forecast) -> Fields:
         """Each sample's mean over its elements; nothing where the forecast has no such thing."""
         if self.ood_criterion == "disagreement":
-            return {"ood_score": self._disagreement(forecast)}
-        if self.ood_criterion == "width" and forecast.family:
+            score = self._disagreement(forecast)
+        elif self.ood_criterion == "width" and forecast.family:
             low, high = central_interval(forecast.mixture())
-            return {"ood_score": mean(high - low)}
-        if self.ood_criterion == "variance" and (forecast.family or self.ensemble):
-            return {"ood_score": mean(forecast.mixture().variance())}
-        return {}
+            score = mean(high - low)
+        elif self.ood_criterion == "variance" and (forecast.family or self.ensemble):
+            score = mean(forecast.mixture().variance())
+        else:
+            return {}
+        # To 32 bits: a fixed spread must tie, and not be ranked by the rounding of its location.
+        fraction, exponent = np.frexp(score)
+        return {"ood_score": np.ldexp(np.rint(fraction * 2**32), exponent - 32)}
 
     @abstractmethod
     def _measured(self, saved: Predictions, name: str) -> Rows:

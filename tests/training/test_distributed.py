@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 import sys
 
 import pytest
@@ -10,50 +8,50 @@ from training.loops import evaluator, loader, read
 import honesteval as he
 from honesteval.examples.digits import cnn
 
-RANK = """
-import json, sys, torch
+# The ranks are forked from a fresh process, so that the imports are paid for once.
+RANKS = """
+import json, pathlib, torch, torch._dynamo
 from training.loops import evaluator, loader
 from honesteval.examples.digits import cnn
 from honesteval.training import CheckpointSaver, EvaluatorHook, FinalEvaluator, Hooks
 
-rank = int(sys.argv[1])
-torch.distributed.init_process_group("gloo", sys.argv[2], rank=rank, world_size=2)
-model = torch.nn.parallel.DistributedDataParallel(cnn())
-optimiser = torch.optim.Adam(model.parameters(), 1e-2)
-hook = EvaluatorHook(evaluator(distributed=True), loader("val", 101), select="cls/NLL")
-final = FinalEvaluator(evaluator(distributed=True), loader("test", 51), out="final")
-hooks = Hooks([hook, CheckpointSaver("ckpt"), final])
-for x, y in list(loader("train", 300))[rank::2]:
-    optimiser.zero_grad()
-    torch.nn.functional.cross_entropy(model(x), y).backward()
-    optimiser.step()
-    hooks.after_epoch(model)
-hooks.after_train(model)
-print(json.dumps(hook.history))
-torch.distributed.destroy_process_group()
+def train(rank):
+    meeting = pathlib.Path("meeting").absolute().as_uri()
+    torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(cnn())
+    optimiser = torch.optim.Adam(model.parameters(), 1e-2)
+    hook = EvaluatorHook(evaluator(distributed=True), loader("val", 101), select="cls/NLL")
+    final = FinalEvaluator(evaluator(distributed=True), loader("test", 51), out="final")
+    hooks = Hooks([hook, CheckpointSaver("ckpt"), final])
+    for x, y in list(loader("train", 300))[rank::2]:
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(model(x), y).backward()
+        optimiser.step()
+        hooks.after_epoch(model)
+    hooks.after_train(model)
+    pathlib.Path(f"{rank}.json").write_text(json.dumps(hook.history))
+    torch.distributed.destroy_process_group()
+
+torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
 """
 
 
 @pytest.mark.skipif(
     sys.platform != "linux" or not torch.distributed.is_gloo_available(), reason="needs gloo on lo"
 )
-def test_two_ranks_select_and_report_what_one_would_for_the_saved_weights(tmp_path, request):
-    environment = {
-        **os.environ,
-        "PYTHONPATH": str(request.path.parents[1]),
-        "GLOO_SOCKET_IFNAME": "lo",
-        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
-    }
-    commands = [[sys.executable, "-c", RANK, n, (tmp_path / "meet").as_uri()] for n in "01"]
-    ranks = [
-        subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE)
-        for command in commands
-    ]
-    try:
-        histories = [json.loads(rank.communicate(timeout=600)[0]) for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
+def test_two_ranks_select_and_report_what_one_would_for_the_saved_weights(
+    tmp_path, process, request
+):
+    done = process(
+        "-c",
+        RANKS,
+        PYTHONPATH=str(request.path.parents[1]),
+        GLOO_SOCKET_IFNAME="lo",
+        TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1",
+        CUDA_VISIBLE_DEVICES="",
+    )
+    assert done.status == 0, done.err
+    histories = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
     assert histories[0] == histories[1]
     best, model = read(tmp_path / "ckpt/model_best.pth"), cnn()
     model.load_state_dict(best["state_dict"])

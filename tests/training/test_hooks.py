@@ -129,6 +129,11 @@ def test_bad_options_are_refused(options, message):
         turn(Hooks([EvaluatorHook(dial_evaluator(), **{"loader": dial_loader(), **options})]), [1])
 
 
+def test_a_name_that_can_be_no_key_is_refused_before_training():
+    with pytest.raises(he.InputError, match="such as 'cls/MacroF1'"):
+        EvaluatorHook(dial_evaluator(), dial_loader(), select="macro_f1")
+
+
 @pytest.mark.parametrize(("test_last", "accuracy"), [(False, 0.9), (True, 0.6)])
 def test_the_final_run_is_of_the_best_weights_or_the_last(tmp_path, test_last, accuracy):
     hooks = Hooks(

@@ -1,4 +1,8 @@
+import io
+import multiprocessing
+import os
 import signal
+import sys
 import warnings
 from argparse import Namespace
 
@@ -8,6 +12,7 @@ import torch
 from training.loops import Dial, dial_evaluator, dial_loader, read, turn
 
 import honesteval as he
+from honesteval.engine.selection import selection_of
 from honesteval.sources.checkpoints import load_weights
 from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 
@@ -117,6 +122,16 @@ def test_reporting_on_the_samples_that_selected_is_flagged(tmp_path, name, start
     assert all("best of 3 by cls/Acc" in check.message for check in result.checks)
 
 
+def test_the_losers_count_though_training_never_ends_but_not_those_of_another(tmp_path):
+    turn(selecting(tmp_path / "a"), [18, 12, 13])
+    turn(selecting(tmp_path / "b"), [19, 12, 13, 14])
+    best = tmp_path / "a/model_best.pth"
+    (check,) = dial_evaluator().run(Dial(18), dial_loader(), checkpoint=best).checks
+    assert "best of 3" in check.message
+    (tmp_path / "b/model_last.pth").replace(tmp_path / "a/model_last.pth")
+    assert selection_of(best)["candidates"] == 1
+
+
 def test_a_damaged_record_is_bad_input(tmp_path):
     torch.save({"state_dict": {}, "honesteval_selection": {"metric": "x"}}, tmp_path / "a.pth")
     with pytest.raises(he.InputError, match="damaged record"):
@@ -137,32 +152,27 @@ def test_a_wrapper_leaves_no_prefix(tmp_path):
     assert setting(tmp_path, "model_last") == 7
 
 
-KILLED_HALF_WAY = """
-import io, os, signal, torch
-from training.loops import dial_evaluator, dial_loader, turn
-from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
+def die_half_way_through_a_save(hooks):
+    def save_half(content, file, save=torch.save):
+        save(content, whole := io.BytesIO())
+        file.write(whole.getvalue()[: whole.tell() // 2])
+        file.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
 
-def save_half(content, file, save=torch.save):
-    save(content, whole := io.BytesIO())
-    file.write(whole.getvalue()[: whole.tell() // 2])
-    file.flush()
-    os.kill(os.getpid(), signal.SIGKILL)
-
-hook = EvaluatorHook(dial_evaluator(), dial_loader(), select="cls/Acc")
-hooks = Hooks([hook, CheckpointSaver("ckpt")])
-turn(hooks, [15])
-torch.save = save_half
-turn(hooks, [20])
-"""
+    torch.save = save_half
+    turn(hooks, [20])
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
-def test_a_kill_during_a_save_leaves_the_previous_best(tmp_path, process, request):
-    done = process("-c", KILLED_HALF_WAY, PYTHONPATH=str(request.path.parents[1]))
-    folder = tmp_path / "ckpt"
-    assert done.status == -signal.SIGKILL, done.err
-    assert len(list(folder.glob(".model_best.pth.*.part"))) == 1
-    assert setting(folder) == 15
-    turn(selecting(folder, resumed=1), [17])
-    assert setting(folder) == 17
-    assert sorted(path.name for path in folder.iterdir()) == ["model_best.pth", "model_last.pth"]
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and SIGKILL")
+def test_a_kill_during_a_save_leaves_the_previous_best(tmp_path):
+    turn(hooks := selecting(tmp_path), [15])
+    fork = multiprocessing.get_context("fork")
+    training = fork.Process(target=die_half_way_through_a_save, args=[hooks], daemon=True)
+    training.start()
+    training.join(300)
+    assert training.exitcode == -signal.SIGKILL
+    assert len(list(tmp_path.glob(".model_best.pth.*.part"))) == 1
+    assert setting(tmp_path) == 15
+    turn(selecting(tmp_path, resumed=1), [17])
+    assert setting(tmp_path) == 17
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model_best.pth", "model_last.pth"]

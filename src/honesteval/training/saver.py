@@ -13,7 +13,14 @@ from honesteval.core.hashing import fingerprint
 from honesteval.core.options import conform
 from honesteval.engine.calling import unwrapped
 from honesteval.engine.ranks import Ranks
-from honesteval.engine.selection import SELECTION_KEY, hashes_to_keep, selection_of
+from honesteval.engine.selection import (
+    BEST,
+    LAST,
+    SELECTION_KEY,
+    hashes_to_keep,
+    selection_of,
+    tally,
+)
 from honesteval.sources.checkpoints import read_checkpoint
 from honesteval.training.hooks import Hook, Moment, Validation, is_first_rank, last_of
 from honesteval.training.validation import EvaluatorHook
@@ -36,8 +43,8 @@ class CheckpointSaver(Hook):
         extra: Callable[[], Mapping[str, Any]] | None = None,
     ) -> None:
         self._folder = Path(folder).expanduser().absolute()
-        self.best_path = self._folder / "model_best.pth"
-        self.last_path = self._folder / "model_last.pth"
+        self.best_path = self._folder / BEST
+        self.last_path = self._folder / LAST
         self._save_freq = conform(save_freq, Annotated[int, Ge(1)] | None, "save_freq")
         self._extra = conform(extra, Callable[[], Any] | None, "extra")
         self._judge: EvaluatorHook | None = None
@@ -69,8 +76,7 @@ class CheckpointSaver(Hook):
                 f"{self.best_path} was selected by {self._best['metric']}, and this training "
                 f"selects by {metric}.\n{_START_AFRESH}"
             )
-        last = read_checkpoint(self.last_path) if self.last_path.exists() else {}
-        self._candidates = max(self._best["candidates"], last.get("candidates", 0))
+        self._candidates = self._best["candidates"]
 
     def __call__(self, model: Any, moment: Moment) -> None:
         validation = moment.validations.get(self._judge) if self._judge else None
@@ -91,7 +97,7 @@ class CheckpointSaver(Hook):
             record = self._record(validation, moment)
             self._save({**content, SELECTION_KEY: record}, self.best_path)
             self._best = record
-        self._save({**content, "candidates": self._candidates}, self.last_path)
+        self._save({**content, **tally(self._best, self._candidates)}, self.last_path)
         if moment.after == "epoch" and self._save_freq and moment.epoch % self._save_freq == 0:
             self._save(content, self._folder / f"epoch_{moment.epoch}.pth")
         if moment.after == "train" and self._inherited:

@@ -58,6 +58,14 @@ class EvaluatorHook(EvaluatingHook):
         self._plan = replace(evaluator._plan, intervals=False)
         named = (metrics,) if isinstance(metrics, str) else metrics
         self._named = (self.select, *conform(named, tuple[str, ...], "metrics"))
+        self._own = [m if isinstance(m, str) else m.name for m in self._plan.metrics]
+        for name in self._named:
+            # The exact keys depend on the predictions, but each of a task's has a family.
+            if name not in self._own and "/" not in name and not name.startswith("ens_"):
+                raise InputError(
+                    f"{name!r} is not the key of a metric.\nGive it as the results have it, such "
+                    f"as {evaluator.task.headline!r}, or name a CustomMetric of the evaluator."
+                )
         self._sets = sets
         self._prefix = ""
         self._curves: Any = None
@@ -121,7 +129,6 @@ class EvaluatorHook(EvaluatingHook):
             fired = [c for c in checks if c.code in self._plan.checks and c.code not in _PREMATURE]
             record = {"evaluation": self._plan.to_json()}
             announce(Result(task.name, scores, fired + analysis.warnings, provenance=record))
-
         return scores, saved
 
     def _scores(self, analysis: Analysis) -> Scores:
@@ -131,8 +138,7 @@ class EvaluatorHook(EvaluatingHook):
         for name in self._named:
             if not any(_covers(name, key) for key in known):
                 raise unknown("metric of this evaluator", name, known)
-        own = [metric if isinstance(metric, str) else metric.name for metric in self._plan.metrics]
-        names = (*self._named, self._family, *own)
+        names = (*self._named, self._family, *self._own)
         wanted = {key for key in known if any(_covers(name, key) for name in names)}
         panels = [Panel(p.rows, [m for m in p.metrics if m.key in wanted]) for p in analysis.panels]
         scores = score_panels([panel for panel in panels if panel.metrics], self._plan)

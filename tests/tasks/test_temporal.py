@@ -198,3 +198,14 @@ def test_whole_layers_give_measures_that_were_not_taken_at_capture():
 def test_a_run_of_another_task_has_no_table():
     with pytest.raises(he.InputError, match="classification task"):
         table(he.score(he.Classification(2), targets=[0, 1], predictions=[0, 1]))
+
+
+def test_channels_before_time_are_not_silently_read_as_a_late_start():
+    class ChannelsFirst(Net):
+        def forward(self, x):
+            response = self.tap(self.response(x).transpose(1, 2))
+            return self.out(response.transpose(1, 2).flatten(2))
+
+    loader = DataLoader(StimulusDuration(DATA, dsteps=6), 9)
+    with pytest.warns(he.EvaluationWarning, match="6 on axis 2"):
+        he.Evaluator(he.Temporal(3, layers="tap"), intervals=False).run(ChannelsFirst(), loader)

@@ -1,5 +1,6 @@
 import collections
 import datetime
+import functools
 import zipfile
 
 import numpy as np
@@ -20,12 +21,19 @@ VIEWS = {
 }
 
 
+@pytest.fixture(params=["zip", "legacy"])
+def save(request):
+    return functools.partial(torch.save, _use_new_zipfile_serialization=request.param == "zip")
+
+
 @pytest.mark.parametrize(
     ("elements", "samples"), [(1, None), (50, None), (10**6, 2), (10**6, None)]
 )
-def test_any_dtype_and_layout_reads_as_torch_reads_it(tmp_path, monkeypatch, elements, samples):
+def test_any_dtype_and_layout_reads_as_torch_reads_it(
+    save, tmp_path, monkeypatch, elements, samples
+):
     monkeypatch.setattr(archive, "_LONGEST_READ", 30)
-    torch.save(collections.OrderedDict(VIEWS), tmp_path / "r.pt")
+    save(collections.OrderedDict(VIEWS), tmp_path / "r.pt")
     stored = archive.stored_tensors(tmp_path / "r.pt")
     assert list(stored) == list(VIEWS)
     for name, tensor in VIEWS.items():
@@ -42,7 +50,7 @@ def test_a_piece_keeps_to_its_size_even_within_a_sample(tmp_path):
     assert max(frames.size for _, frames in pieces) == 48
 
 
-def test_objects_in_the_file_are_never_built(tmp_path):
+def test_objects_in_the_file_are_never_built(save, tmp_path):
     marker = tmp_path / "marker"
 
     class Touches:
@@ -50,7 +58,7 @@ def test_objects_in_the_file_are_never_built(tmp_path):
             return open, (str(marker), "w")
 
     notes = {"a": Touches(), "b": np.arange(3), "c": datetime.date(2020, 1, 1), "d": {1, 2}}
-    torch.save({"V1": BASE, "V2": None, "_metadata": notes}, tmp_path / "r.pt")
+    save({"V1": BASE, "V2": None, "_metadata": notes}, tmp_path / "r.pt")
     assert list(archive.stored_tensors(tmp_path / "r.pt")) == ["V1"]
     assert not marker.exists()
 
@@ -64,20 +72,24 @@ def test_objects_in_the_file_are_never_built(tmp_path):
         ({"V1": BASE.to(torch.complex64)}, "real numbers"),
     ],
 )
-def test_other_content_is_refused(tmp_path, content, message):
-    torch.save(content, tmp_path / "r.pt")
+def test_other_content_is_refused(save, tmp_path, content, message):
+    save(content, tmp_path / "r.pt")
     with pytest.raises(InputError, match=message):
         archive.stored_tensors(tmp_path / "r.pt")
 
 
-def test_a_cut_file_or_a_short_storage_is_refused(tmp_path):
-    whole, cut, short = (tmp_path / name for name in ("whole.pt", "cut.pt", "short.pt"))
+def test_a_cut_file_is_refused(save, tmp_path):
+    save({"V1": BASE}, cut := tmp_path / "cut.pt")
+    cut.write_bytes(cut.read_bytes()[:-200])
+    with pytest.raises(InputError, match=r"cut\.pt is cut short"):
+        archive.stored_tensors(cut)
+
+
+def test_a_short_storage_is_refused(tmp_path):
+    whole, short = tmp_path / "whole.pt", tmp_path / "short.pt"
     torch.save({"V1": BASE}, whole)
-    cut.write_bytes(whole.read_bytes()[:-200])
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(short, "w") as target:
         for name in source.namelist():
             target.writestr(name, source.read(name)[: -4 if name.endswith("data/0") else None])
-    with pytest.raises(InputError, match=r"cut\.pt is cut short"):
-        archive.stored_tensors(cut)
     with pytest.raises(InputError, match="larger than its data"):
         archive.stored_tensors(short)

@@ -8,9 +8,9 @@ import math
 import pickle
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ _DTYPES = {"Double": "<f8", "Float": "<f4", "Half": "<f2", "BFloat16": "<u2", "B
 _DTYPES |= {"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1"}
 _STORAGES = {f"{name}Storage": np.dtype(code) for name, code in _DTYPES.items()}
 _LONGEST_READ = 1 << 21  # elements
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+Place = tuple[int, int]  # a storage's start and length, in bytes
 
 
 class Stored(NamedTuple):
@@ -81,14 +83,14 @@ class _Inert(dict[Any, Any]):
 
 
 class _Index(pickle.Unpickler):
-    def __init__(self, path: Path, archive: zipfile.ZipFile, file: BinaryIO) -> None:
-        (name,) = [name for name in archive.namelist() if name.endswith("/data.pkl")]
-        super().__init__(archive.open(name))
-        self._path, self._archive, self._file = path, archive, file
-        self._root = name.removesuffix("data.pkl")
-        order = self._root + "byteorder"
-        if order in archive.namelist() and archive.read(order) != b"little":
-            raise ValueError("it is big-endian")
+    """Reads one pickle. `locate` finds a storage by its key; without it, tensors are passed."""
+
+    def __init__(
+        self, path: Path, pickled: IO[bytes], locate: Callable[[str], Place] | None = None
+    ) -> None:
+        super().__init__(pickled)
+        self._path, self._locate = path, locate
+        self.dtypes: dict[str, np.dtype[Any]] = {}  # by storage
 
     def find_class(self, module: str, name: str) -> Any:
         if module == "torch" and name in _STORAGES:
@@ -101,35 +103,68 @@ class _Index(pickle.Unpickler):
             raise ValueError("it holds a sparse, quantised or 8-bit float tensor")
         return type("Inert", (_Inert,), {})
 
-    def persistent_load(self, saved: Any) -> Any:
-        return saved[1:3]
-
-    def _tensor(self, storage: Any, offset: int, shape: Any, strides: Any) -> Stored:
-        kind, key = storage
-        if kind not in _STORAGES:
+    def persistent_load(self, saved: Any) -> str:
+        kind, key = saved[1:3]
+        if kind not in _STORAGES or any(saved[5:]):  # the last is a view, from before torch 0.4
             raise ValueError("it holds a tensor that is not of real numbers")
-        dtype, entry = _STORAGES[kind], self._archive.getinfo(f"{self._root}data/{key}")
+        self.dtypes[key] = _STORAGES[kind]
+        return key
+
+    def _tensor(self, key: str, offset: int, shape: Any, strides: Any) -> Stored | None:
+        if self._locate is None:
+            return None
+        dtype, (start, length) = self.dtypes[key], self._locate(key)
+        end = (offset + sum(_reach(shape, strides)) + 1) * dtype.itemsize
+        if min(offset, 0, *shape, *strides) < 0 or (all(shape) and end > length):
+            raise ValueError("a tensor is larger than its data")
+        return Stored(self._path, dtype, start + offset * dtype.itemsize, shape, strides)
+
+
+def _of_zip(path: Path, file: BinaryIO) -> Any:
+    def locate(key: str) -> Place:
+        entry = archive.getinfo(f"{root}data/{key}")
         if entry.compress_type != zipfile.ZIP_STORED:
             raise ValueError("it was compressed")
-        end = (offset + sum(_reach(shape, strides)) + 1) * dtype.itemsize
-        if min(offset, 0, *shape, *strides) < 0 or (all(shape) and end > entry.file_size):
-            raise ValueError("a tensor is larger than its data")
         # A zip entry's data follows a header of 30 bytes, which ends in two further lengths.
-        self._file.seek(entry.header_offset + 26)
-        start = entry.header_offset + 30 + sum(struct.unpack("<HH", self._file.read(4)))
-        return Stored(self._path, dtype, start + offset * dtype.itemsize, shape, strides)
+        file.seek(entry.header_offset + 26)
+        return entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))), entry.file_size
+
+    with zipfile.ZipFile(path) as archive:
+        (name,) = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+        root = name.removesuffix("data.pkl")
+        order = root + "byteorder"
+        if order in archive.namelist() and archive.read(order) != b"little":
+            raise ValueError("it is big-endian")
+        return _Index(path, archive.open(name), locate).load()
+
+
+def _of_legacy(path: Path, file: BinaryIO) -> Any:
+    """Five pickles, the last two the content and its storages' keys; then each size and storage."""
+    magic, _, system = (_Index(path, file).load() for _ in range(3))
+    if magic != _LEGACY_MAGIC or not system["little_endian"]:
+        raise ValueError("its header is not torch's, or it is big-endian")
+    content_at, first_pass = file.tell(), _Index(path, file)
+    first_pass.load()
+    places = {}
+    for key in _Index(path, file).load():
+        length = struct.unpack("<Q", file.read(8))[0] * first_pass.dtypes[key].itemsize
+        places[key] = file.tell(), length
+        if file.seek(length, 1) > path.stat().st_size:
+            raise ValueError("it ends within a tensor")
+    file.seek(content_at)
+    return _Index(path, file, places.__getitem__).load()
 
 
 def stored_tensors(path: Path) -> dict[str, Stored]:
     """The tensors of a saved dict, by name. `_metadata` and empty layers are left out."""
     try:
-        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
-            content = _Index(path, archive, file).load()
+        with path.open("rb") as file:
+            content = (_of_legacy if file.peek(1).startswith(b"\x80") else _of_zip)(path, file)
     except PermissionError:
         raise
     except Exception as error:  # a cut or corrupt file fails in many ways
         raise InputError(
-            f"{path} is cut short, or is not a file of torch.save in its zip format ({error}).\n"
+            f"{path} is cut short, or is not a file of torch.save ({error}).\n"
             "Copy it again, or save a dict of plain tensors with torch.save."
         ) from error
     if not isinstance(content, dict):

@@ -70,6 +70,12 @@ class Recorder:
         if folded and (output.ndim in (2, 4) or not (by_sample or by_step)):
             frames, by_sample, by_step = output, True, True
         elif by_sample or by_step:
+            if shorter and not by_step and output.shape[2] == steps and self.batch_first is None:
+                warn(
+                    f"layer {self.name!r} gave {lead[1]:,} on axis 1, which is read as its steps, "
+                    f"and {steps:,} on axis 2. If time is there, as after a Conv3d, its measures "
+                    "are wrong: name a layer that gives (samples, steps, ...)."
+                )
             frames = output.reshape(-1, *output.shape[2:])
         elif lead[:1] == (samples,):
             warn(

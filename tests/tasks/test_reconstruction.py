@@ -154,3 +154,15 @@ def test_the_example(cli):
     results = json.loads(done.out)
     assert results["metrics"]["rec/MaskRatio"]["value"] == 6 / 16
     assert results["metrics"]["rec/Loss"]["value"] < 0.05 and results["checks"] == []
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"pixel_loss": 1.0, "kl_loss": 2.0, "total_loss": 3.0, "count": 4},
+        {"pixel": 1.0, "kl": 2.0, "counts": {"pixel": 4, "kl": 2}},
+        {"losses": {"pixel": 1.0, "kl": 2.0, "total": 3.0}, "counts": {"pixel": 4, "kl": 2}},
+    ],
+)
+def test_a_total_is_not_added_to_its_own_parts(output):
+    assert run(lambda x: output).metrics["rec/Loss"].value == 3

@@ -14,6 +14,7 @@ from honesteval.tasks.shared import dense
 
 TOTAL = "Loss"
 _RECONSTRUCTION_KEYS = ("reconstruction", "recon", "pred", "prediction", "output", "logits")
+_TOTALS = ("loss", "total", "total_loss", "loss_total")
 _FORMS = (
     'Return (reconstruction, mask), or a dict with "reconstruction" and "mask", or with "losses" '
     'and "counts".'
@@ -65,11 +66,14 @@ def _named(output: Any) -> dict[str, Any]:
 
 
 def _losses(parts: Mapping[str, Any]) -> dict[str, Any]:
-    """Those under "losses", and beside it those named so or given as (loss, count)."""
+    """Those under "losses", and beside it those that are named so or have a count."""
+    counted = counts if isinstance(counts := parts.get("counts"), Mapping) else {}
     flat = {
         key: value
         for key, value in parts.items()
-        if "loss" in key.lower().split("_") or (isinstance(value, tuple) and _is_pair(value))
+        if "loss" in key.lower().split("_")
+        or key in counted
+        or (isinstance(value, tuple) and _is_pair(value))
     }
     return {**flat, **parts.get("losses", {})}
 
@@ -86,10 +90,11 @@ def _of_losses(
     if masks is None and "count" in parts and "elements" in parts:
         fields["masked"] = _counts(parts["count"], "count", ids)
         fields["elements"] = _counts(parts["elements"], "elements", ids)
+    total = next((name for spelt in _TOTALS for name in losses if name.lower() == spelt), None)
     for name, value in losses.items():
         count = counts.get(name) if isinstance(counts, Mapping) else counts
         value, count = value if isinstance(value, tuple) else (value, count)
-        if count is None and name.lower() == "loss" and len(losses) > 1:
+        if count is None and name == total and len(losses) > 1:
             continue  # a total of parts with counts of their own
         if count is None:
             raise InputError(
@@ -99,7 +104,7 @@ def _of_losses(
         mean, count = _per_sample(value, name, ids), _counts(count, f"the count of {name}", ids)
         mean = np.where(count > 0, mean, 0)  # the mean of nothing is NaN
         _refuse_not_finite(mean, f"the loss {name!r}", ids)
-        name = TOTAL if name.lower() == "loss" else name
+        name = TOTAL if name == total else name
         fields |= {f"sum/{name}": mean * count, f"count/{name}": count}
     return fields
 

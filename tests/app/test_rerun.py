@@ -186,3 +186,8 @@ def test_an_embedded_example_needs_no_snapshot(project):
 def test_a_run_made_from_python_is_refused(project):
     he.score(he.Classification(2), targets=[0, 1], predictions=[0, 1], out="scored")
     assert "honesteval verify" in project("rerun", "scored", status=2).err
+
+
+def test_a_stimulus_and_a_collate_function_are_code_too():
+    data = {"stimulus": {"name": "lab.Flicker"}, "collate": "lab.pad", "name": "lab.v2"}
+    assert snapshot.named_code({"data": data}) == ["lab.pad", "lab.Flicker"]

@@ -18,7 +18,7 @@ from honesteval.core.files import damaged, file_sha256, inside
 
 FOLDER = "snapshot"
 LIMIT = 10_000_000  # bytes
-_NAMING_CODE = ("_target_", "step", "function")
+_NAMING_CODE = ("_target_", "step", "function", "collate")
 # A file may be edited while a sweep goes on with the module as it was imported.
 _AS_FIRST_SEEN: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 
@@ -42,13 +42,15 @@ def keep(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
     return {"files": files, "limit_bytes": LIMIT, "reason": None}
 
 
-def named_code(node: Any) -> list[str]:
+def named_code(node: Any, key: Any = None) -> list[str]:
     """The dotted names in a config that are not of an installed library."""
-    items = node.items() if isinstance(node, Mapping) else ()
-    names = [v for k, v in items if k in _NAMING_CODE and isinstance(v, str) and "." in v]
-    inner = node.values() if isinstance(node, Mapping) else node if isinstance(node, list) else ()
+    if not isinstance(node, Mapping | list):
+        return []
+    items = list(node.items() if isinstance(node, Mapping) else enumerate(node))
+    keys = (*_NAMING_CODE, "name") if key == "stimulus" else _NAMING_CODE
+    names = [v for k, v in items if k in keys and isinstance(v, str) and "." in v]
     own = [name for name in names if not _is_library(name.partition(".")[0])]
-    return own + [name for value in inner for name in named_code(value)]
+    return own + [name for k, value in items for name in named_code(value, k)]
 
 
 def _reached(names: Sequence[str]) -> dict[str, tuple[ModuleSpec, bytes]]:

@@ -16,6 +16,8 @@ from honesteval.core.secrets import masked
         {"uri": "https://host/data?x=1&token=hunter2"},
         ["run", "model.net.secret=a b hunter2"],
         ["run", "++data.dataset={password:hunter2,n:3}"],
+        ["data.dataset.url=https://host/a.npz?token=hunter2"],
+        ["headers={Authorization: Bearer hunter2}"],
         ["train.py", "--hf-token", "hunter2"],
     ],
 )

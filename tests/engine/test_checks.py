@@ -89,6 +89,45 @@ def test_checks_do_not_run_the_callers_own_model():
     assert model.seen == 300
 
 
+def test_checks_leave_parameters_that_the_model_writes_to():
+    class Drifting(nn.Linear):
+        def forward(self, x):
+            self.bias.data += 1
+            return x
+
+    model = Drifting(3, 3)
+    nn.init.zeros_(model.bias)
+    result = he.Evaluator(TASK, intervals=False).run(model, loader_of(X, Y, batch_size=150))
+    assert (codes(result), model.bias.tolist()) == (["weights-changed"], [2, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "labels", "predicted"),
+    [(3, [0, 1] * 100, [1, 2] * 100), (2, [0] * 192 + [1] * 8, [1] * 192 + [0] * 8)],
+)
+def test_class_order_with_an_absent_or_a_rare_class(n_classes, labels, predicted):
+    result = he.score(he.Classification(n_classes), targets=labels, predictions=predicted)
+    assert "class-order" in codes(result)
+
+
+def test_an_input_has_one_hash_in_a_tuple_and_in_a_dict():
+    train = [{"image": X[:2], "label": Y[:2]}]
+    result = he.Evaluator(TASK, intervals=False).run(nn.Identity(), loader_of(X, Y), train=train)
+    assert codes(result) == ["train-overlap"]
+
+
+def test_a_dataset_that_reads_only_whole_batches_is_still_evaluated():
+    class Batched(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(X)
+
+        def __getitems__(self, indices):
+            return [(X[index], Y[index]) for index in indices]
+
+    result = he.Evaluator(TASK, intervals=False).run(nn.Identity(), DataLoader(Batched(), 50))
+    assert (result.confusion.sum(), codes(result)) == (300, [])
+
+
 def test_a_strict_failure_keeps_the_run(tmp_path):
     with pytest.raises(he.CheckFailed):
         he.score(TASK, targets=Y, logits=X.softmax(1), strict=True, out=tmp_path)

@@ -79,6 +79,12 @@ def test_a_model_that_reuses_its_output_buffer_is_saved_right():
     assert (result.predictions()["logits"] == X.numpy()).all()
 
 
+def test_changing_the_returned_predictions_changes_no_result():
+    result = he.score(TASK, targets=Y, logits=X)
+    result.predictions()["logits"][:] = 0
+    assert he.rescore(result).metrics == result.metrics
+
+
 def test_absent_classes_count_as_zero_unless_skipped():
     given = {"targets": [0, 0, 0, 3, 3, 1], "predictions": [0, 0, 3, 3, 3, 0]}
     zero = he.score(he.Classification(5), **given)

@@ -25,7 +25,8 @@ def refuse_fitting_on_scored(
         np.setdiff1d(part["input_hashes"], np.uint64(UNREADABLE)) for part in (fitted, scored)
     ]
     shared, smaller = len(np.intersect1d(hashes[0], hashes[1])), min(map(len, hashes))
-    if shared > min(smaller / 2, max(5, smaller / 10)):
+    by_chance = shared == 1 and len(hashes[1]) > 1
+    if shared > min(smaller / 2, max(5, smaller / 20)) and not by_chance:
         raise InputError(
             f"{shared:,} inputs of the {names[0]} set are also in the {names[1]} set, so what is "
             "fitted would be scored on its own data.\nGive sets that share no samples."

@@ -90,9 +90,12 @@ class Result:
 
     def predictions(self, name: str = "test") -> Fields:
         """Named arrays in id order. Other sets: `calibration`, `ood`, `shift/NAME` and so on."""
+        from honesteval.core.arrays import copied
+
         if name not in self._saved.sets:
             raise unknown("set of predictions", name, self._saved.sets)
-        return self._saved.table(name)
+        table = self._saved.table(name)
+        return table if self._saved.folder else copied(table)  # the caller may change them
 
     @cached_property
     def _saved(self) -> Predictions:
@@ -156,6 +159,9 @@ def load(path: PathLike) -> Result:
         raise InputError(f"{folder} is not a run folder.\nName the folder that holds {RESULTS}.")
     document = read_json(folder, RESULTS)
     provenance = read_json(folder, PROVENANCE)
+    for key in ("checkpoint", "data", "evaluation", "files"):
+        if not isinstance(provenance.get(key), dict):
+            raise damaged(folder / PROVENANCE, f"it has no {key}")
     try:
         slices = {
             column: {value: _scores_from_json(scores) for value, scores in values.items()}

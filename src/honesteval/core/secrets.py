@@ -17,7 +17,9 @@ _SECRET_KEY = re.compile(
 )
 _TOKENISER_KEY = re.compile(r"(pad|eos|bos|cls|sep|unk|mask|class|reg)_token$")
 _URI_USER = re.compile(r"(?P<scheme>\w://)(?:(?P<user>[^\s:/@]*:)\S*|[^\s:/@]+)@")
-_ASSIGNMENT = re.compile(r"(?P<key>[\w.\-]+)(?P<sign>=|: ?)(?P<value>[^\s&;,{}\[\]=]+=*(?![\w]))")
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.\-/@])(?P<key>[\w.\-]+)(?:=|: ?)(?P<value>(?:Bearer |Basic )?[^\s&;,{}\[\]]+)"
+)
 
 
 def is_secret(key: object) -> bool:
@@ -39,9 +41,12 @@ def mask_text(text: str) -> str:
     if sign and value and is_secret(key) and not re.search(r"[\s/]", key):
         return text if value.startswith("${") else f"{key}={MASK}"
     text = _URI_USER.sub(lambda m: f"{m['scheme']}{m['user'] or ''}{MASK}@", text)
-    return _ASSIGNMENT.sub(
-        lambda m: f"{m['key']}{m['sign']}{MASK}" if is_secret(m["key"]) else m[0], text
-    )
+    position = 0
+    while found := _ASSIGNMENT.search(text, position):  # a value may hold more: url=x?token=...
+        position = found.start("value")
+        if is_secret(found["key"]):
+            text = text[:position] + MASK + text[found.end() :]
+    return text
 
 
 def masked(value: Any, secret: bool = False) -> Any:

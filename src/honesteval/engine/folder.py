@@ -108,7 +108,7 @@ def publishing(tracking: Any, own_id: str) -> Iterator[Callable[..., None]]:
     """Yields `publish(result, folder, inputs)`, which writes and logs the run as asked."""
     with contextlib.ExitStack() as stack:
         log = None
-        if tracking:
+        if tracking and tracking != "none":
             from honesteval.tracking import Tracking
 
             log = stack.enter_context(Tracking.of(tracking).run(own_id))

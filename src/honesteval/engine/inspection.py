@@ -31,13 +31,13 @@ def inspect_model(
     if not reading.seen:
         return None
     checks = [_UNTRAINED] if record["model"].get("untrained") else []
-    if "weights-changed" in plan.checks:
-        checks += model_checks.weights_changed(digests, tensor_digests(loop.model))
+    changed = model_checks.weights_changed(digests, tensor_digests(loop.model))
+    checks += changed
     if "random-test-data" in plan.checks:
         checks += model_checks.random_test_data(reading)
     reseed(plan.seed)
     specimens = Specimens(reading)
-    with stand_in(loop.model) as model:
+    with stand_in(loop.model, share=not changed) as model:
         wanted = {"nondeterministic-model", "batch-dependent-model"} & set(plan.checks)
         if wanted and not _random_by_design(loop):
             precision = record["hardware"]["precision"]

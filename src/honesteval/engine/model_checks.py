@@ -29,8 +29,7 @@ def weights_changed(before: dict[str, str], after: dict[str, str]) -> list[Check
 
 
 def random_test_data(reading: Reading) -> list[Check]:
-    """Reads a few items again, and holds them to the hashes that they had in the evaluation."""
-    if reading.streamed or not reading.batched or reading.input_of is None:
+    if not reading.indexed or reading.input_of is None:
         return []
     positions = np.concatenate([seen[1] for seen in reading.seen[:_REREAD]])[:_REREAD]
     for position in positions.tolist():
@@ -53,18 +52,21 @@ def repeatability(model: Any, step: Step, specimens: Specimens, precision: str) 
         arrays = [_thinned(part) for part in leaves(output) if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
-    count = specimens.count
+    count, state = specimens.count, torch.get_rng_state()
     together = outputs(0, count)
-    if (gap := _gap(together, outputs(0, count))) > tolerance:
+    # Two draws of a light dropout can agree by chance.
+    tries = 1 if torch.equal(state, torch.get_rng_state()) else 8
+    if (gap := max(_gap(together, outputs(0, count)) for _ in range(tries))) > tolerance:
         message = (
             f"the same batch gave outputs that differ by {gap:.2g} of their size, in eval mode. "
             "Look for F.dropout without training=self.training, or other sampling in forward."
         )
         return [Check("nondeterministic-model", message)]
-    if count < 3:
+    if count < 2:
         return []
-    # Pairs from both ends, since the longest sample of a batch is never padded.
-    first, last = outputs(0, 2), outputs(count - 2, count)
+    # From both ends, since the longest sample of a batch is never padded.
+    size = min(2, count - 1)
+    first, last = outputs(0, size), outputs(count - size, count)
     by_sample = [len(part) < len(whole) for whole, part in zip(together, first, strict=False)]
     together, first, last = (list(compress(parts, by_sample)) for parts in (together, first, last))
     reversed_gap = _gap([whole[::-1] for whole in together], [part[::-1] for part in last])

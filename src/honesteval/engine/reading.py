@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,10 @@ class _Collated(NamedTuple):
 
 
 def input_of(item: Any) -> Any:
-    return batches.split(item)[0]
+    """A dict of one input is that input, so that it has one hash in a tuple and in a dict."""
+    inputs = batches.split(item)[0]
+    alone = not hasattr(inputs, "ndim") and isinstance(inputs, Mapping) and len(inputs) == 1
+    return next(iter(inputs.values())) if alone else inputs
 
 
 def input_of_several(item: Any) -> Any:
@@ -160,9 +164,19 @@ class Reading:
             settings["batch_sampler"] = BatchSampler(loader.sampler, loader.batch_size, False)
         return loader
 
+    @cached_property
+    def indexed(self) -> bool:
+        """Whether a sample that was seen can be read again."""
+        if self.streamed or not self.batched or not self.seen:
+            return False
+        try:
+            return self.dataset[int(self.seen[0][1][0])] is not None
+        except Exception:  # it reads only whole batches, or has keys of its own
+            return False
+
     def item(self, sample_id: Any) -> Any:
         """A sample that was seen, read again; None where the dataset has no index."""
-        if self.streamed or not self.batched:
+        if not self.indexed:
             return None
         for ids, positions, _ in self.seen:
             if (ids == sample_id).any():

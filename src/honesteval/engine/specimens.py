@@ -3,6 +3,8 @@
 import copy
 from typing import Any
 
+import numpy as np
+
 from honesteval.core.batches import count_samples, map_leaves, point_ends
 from honesteval.engine.reading import Reading
 
@@ -10,16 +12,15 @@ COUNT = 4
 
 
 class Specimens:
-    """The first samples of the dataset, or, without an index, of the first batch."""
+    """Samples spread over the dataset from its first, or, without an index, the first of a batch."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self.items: list[Any] = []
-        self.positions: list[int] = []
-        if reading.batched and not reading.streamed:
-            lowest = (int(p) for _, positions, _ in reading.seen for p in sorted(positions)[:COUNT])
-            self.positions = sorted(set(lowest))[:COUNT]
-            self.items = [reading.dataset[position] for position in self.positions]
+        if reading.indexed:
+            seen = np.sort(np.concatenate([positions for _, positions, _ in reading.seen]))
+            spread = np.unique(seen[np.linspace(0, len(seen) - 1, COUNT).astype(int)])
+            self.items = [reading.dataset[position] for position in spread.tolist()]
         self.count = len(self.items) or min(COUNT, count_samples(reading.first))
 
     def batch(self, start: int, stop: int) -> Any:

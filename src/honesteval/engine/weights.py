@@ -50,14 +50,17 @@ def is_quantised(model: Any) -> bool:
 
 
 @contextlib.contextmanager
-def stand_in(model: Any) -> Iterator[Any]:
-    """A copy that shares the parameters' memory, wants no gradients, and has its own state."""
+def stand_in(model: Any, share: bool = True) -> Iterator[Any]:
+    """A copy that may share the parameters' memory, wants no gradients, and has its own state."""
     model = getattr(model, "_orig_mod", model)  # a copy would be compiled all over again
     if not isinstance(model, torch.nn.Module):
         yield model
         return
     try:
-        shared = {id(p): torch.nn.Parameter(p.detach(), False) for p in model.parameters()}
+        shared = {
+            id(p): torch.nn.Parameter(p.detach() if share else p.detach().clone(), False)
+            for p in model.parameters()
+        }
         twin = copy.deepcopy(model, shared)
     except Exception:  # any attribute may refuse to be copied
         twin = model

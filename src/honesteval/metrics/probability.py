@@ -40,10 +40,6 @@ def log_probs(scores: Array, kind: str) -> Floats:
         return np.log(scores)
 
 
-def entropy(log_p: Floats) -> Floats:
-    return -(np.exp(log_p) * np.where(np.isfinite(log_p), log_p, 0)).sum(axis=-1)
-
-
 def measure_scores(scores: Array, kind: str, labels: Array) -> Fields:
     """For (N, C) `logits` or `probs`: `top`, `rank`, `confidence`, `certainty` and three scores.
 

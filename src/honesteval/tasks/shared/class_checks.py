@@ -68,17 +68,19 @@ def class_order(fit: Confusion, rest: Confusion, units: int, what: str = "accura
     )
     # A model that always answers one class gains from any move to the commonest: not an order.
     majority = np.bincount(rest.true, rest.count).max()
-    return [Check("class-order", message)] if rest.count[after].sum() > 1.05 * majority else []
+    beyond_majority = rest.count[after].sum() > min(1.05 * majority, (majority + total) / 2)
+    return [Check("class-order", message)] if beyond_majority else []
 
 
 def _best_relabelling(confusion: Confusion) -> Array:
-    from scipy.sparse import csr_array, eye_array
+    from scipy.sparse import csr_array, eye_array, hstack
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
     size = len(confusion.names)
     cells = (confusion.predicted.astype(np.int32), confusion.true.astype(np.int32))
-    # The diagonal keeps a full matching possible, and wins ties.
+    # The diagonal wins ties, and further columns let an output mean no class at all.
     gains = csr_array((confusion.count, cells), (size, size)) + 0.5 * eye_array(size)
+    gains = hstack([gains, 0.25 * eye_array(size)], format="csr")
     return min_weight_full_bipartite_matching(gains, maximize=True)[1]
 
 

@@ -11,7 +11,7 @@ from helpers import blobs, codes, runs_in, values
 from sklearn import metrics
 
 import honesteval as he
-from honesteval.app.arguments import BUILT_IN
+from honesteval.app.arguments import BUILT_IN, Arguments
 from honesteval.examples import digits
 
 QUICK = ("tracking=none", "evaluator.intervals=false", "hydra.run.dir=run")
@@ -139,6 +139,7 @@ def test_a_users_config_with_a_built_in_name_is_not_silently_passed_over(cli):
         ("NET data=arrays data.path=empty.npz", "empty"),
         ("NET data=arrays data.path=test.npz data.x_key=images", "unknown array"),
         ("NET data=arrays data.path=test.npz data.calibration=val", "has none"),
+        ("NET data=custom data.dataset._target_=helpers.blobs", "gave a tuple"),
         ("evaluator.metrics=[sc/AUSSE]", "Did you mean 'sc/AUSE'"),
         ("resume=nowhere", "no run that can be resumed"),
     ],
@@ -176,3 +177,36 @@ def test_every_shipped_config_composes(cli, group):
         outcome = cli("run", f"{group}={file.stem}", "--cfg", "job")
         assert outcome.status == 0
         assert {"model", "data", "evaluator", "tracking"} <= set(yaml.safe_load(outcome.out))
+
+
+@pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        ("model.net.drop_path=0.1", "0.1"),
+        ("model.drop_path=[0,1e-1]", "[0,1e-1]"),
+        ("model.net.use_checkpoint=false", "false"),
+        ("data.dataset.label_column=3", "3"),
+        ("data.dataset.csv_path=a=1.csv", "'a=1.csv'"),
+        ("data.ood.path=2024", "'2024'"),
+        ("data.revision=1.10", "'1.10'"),
+    ],
+)
+def test_a_users_number_stays_a_number_whatever_its_key_ends_in(override, value):
+    assert Arguments.parse([override]).overrides[0].partition("=")[2] == value
+
+
+def test_a_finished_sweep_is_not_swept_over(cli):
+    Path("sweep").mkdir()
+    Path("sweep/sweep.json").write_text("kept")
+    outcome = cli("run", "-m", "seed=0,1", "tracking=none", "hydra.sweep.dir=sweep")
+    assert outcome.status == 2 and "already holds a sweep" in outcome.err
+    assert [path.read_text() for path in Path("sweep").iterdir()] == ["kept"]
+
+
+def test_resuming_never_passes_a_mask_for_a_secret(cli, project):
+    evaluated(cli, *project, "data.dataset.token=hunter2")
+    notes = {"record": json.loads(Path("run/provenance.json").read_text())}
+    Path("run/predictions/progress.json").write_text(json.dumps({"notes": notes}))
+    Path("run/results.json").unlink()
+    outcome = cli("run", "resume=run")
+    assert outcome.status == 2 and "masks a secret" in outcome.err

@@ -131,3 +131,21 @@ def test_tied_weights_that_safetensors_keeps_once(tmp_path):
     safetensors.torch.save_model(saved, tmp_path / "w")
     load_weights(loaded, tmp_path / "w")
     assert torch.equal(loaded[1].weight, saved[0].weight)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantised_network_loads(tmp_path):
+    saved, fresh = (torch.ao.quantization.quantize_dynamic(network()).eval() for _ in range(2))
+    torch.save(saved.state_dict(), tmp_path / "int8.pt")
+    load_weights(fresh, tmp_path / "int8.pt")
+    assert torch.equal(fresh(torch.eye(3)), saved(torch.eye(3)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_not_called_damaged_and_loads_on_trust(tmp_path):
+    saved, fresh = network(), network()
+    torch.jit.script(saved).save(tmp_path / "script.pt")
+    with pytest.raises(he.InputError, match="TorchScript program"):
+        load_weights(fresh, tmp_path / "script.pt")
+    load_weights(fresh, tmp_path / "script.pt", trusted=True)
+    assert torch.equal(fresh[0].weight, saved[0].weight)

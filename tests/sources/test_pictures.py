@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 import honesteval as he
+from honesteval.core.secrets import masked
 from honesteval.sources import pictures
 from honesteval.sources.parts import ModelParts
 from honesteval.sources.pictures import Preprocessing, image_folder, open_picture
@@ -95,3 +96,15 @@ def test_a_folder_of_pictures_of_any_size_through_the_app(cli, tmp_path):
     Path("val/red/c.jpg").write_text("no picture")
     outcome = cli(*job, "data.transform.size=4", "data.num_workers=1", "hydra.run.dir=again")
     assert outcome.status == 2 and "c.jpg" in outcome.err and len(outcome.err.splitlines()) == 2
+
+
+def test_a_link_to_nothing_is_named(tmp_path):
+    root = folder_of(tmp_path, ["red", "blue"])
+    (tmp_path / "red" / "b.png").symlink_to("absent.png")
+    with pytest.raises(he.InputError, match=r"links to nothing \(red/b.png"):
+        image_folder(root, ModelParts(None))
+
+
+def test_a_class_called_pass_is_no_secret(tmp_path):
+    record = image_folder(folder_of(tmp_path, ["fail", "pass"]), ModelParts(None)).record
+    assert dict(masked(record)["folders"]) == {"fail": 0, "pass": 1}

@@ -115,3 +115,12 @@ def test_the_default_store_works_in_a_folder_with_an_odd_name(tmp_path, monkeypa
     assert Tracking().log(result, result.path)[1]
     assert [path.name for path in tmp_path.iterdir()] == [folder.name]
     assert len(list(folder.glob("outputs/mlartifacts/*/artifacts/results.json"))) == 1
+
+
+def test_a_database_that_cannot_be_opened_is_not_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "mlflow.db").mkdir()
+    monkeypatch.setattr("time.sleep", lambda seconds: seconds < 0.1 or pytest.fail("it waited"))
+    where = {"tracking": f"sqlite:///{tmp_path}/mlflow.db", "out": tmp_path / "run"}
+    with pytest.warns(he.EvaluationWarning, match="honesteval log"):
+        he.score(TASK, targets=Y, logits=X, intervals=False, **where)
+    assert he.load(tmp_path / "run").metrics["cls/Acc"].n == len(Y)

@@ -21,6 +21,11 @@ TOP_KEYS = ("seed", "snapshot", "resume", "analysis")
 _SHORT = {"-cd": "--config-dir", "-cp": "--config-path", "-cn": "--config-name", "-m": "--multirun"}
 _TAKES_VALUE = ("--config-dir", "--config-path", "--config-name", "--cfg", "-c", "--package", "-p")
 _TEXT_KEY = re.compile(r"(^|[._])(checkpoint|path|resume|dir|uri|repo|revision|column)$")
+_OWN_TEXT_KEY = re.compile(
+    r"(?!.*\.(net|dataset|transform|collate)\.)(.*\.)?"
+    r"(checkpoint|path|resume|dir|uri|repo|revision|(text|label|pair)_column)"
+)
+_NUMBERS = re.compile(r"(?i)\[?((true|false|[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)(, ?|\]?$))+")
 
 
 @dataclass
@@ -73,7 +78,7 @@ class Arguments:
         if top not in (*groups, *TOP_KEYS, "hydra") and not self._own_top:
             raise unknown("key", top, sorted({*groups, *TOP_KEYS} - {"hydra"}))
         key = key if top == "hydra" else f"++{name}"
-        if _is_plain(f"{key}={value}") if not _TEXT_KEY.search(name) else _is_syntax(value):
+        if _is_syntax(value) if _takes_text(name, value) else _is_plain(f"{key}={value}"):
             return f"{key}={value}"
         return f"{key}={self._quoted(value)}"
 
@@ -92,6 +97,12 @@ class Arguments:
         return (
             ",".join(map(quote, value.split(","))) if "--multirun" in self.flags else quote(value)
         )
+
+
+def _takes_text(name: str, value: str) -> bool:
+    """A user's own `drop_path=0.1` or `use_checkpoint=false` only looks like a path's key."""
+    keys = _OWN_TEXT_KEY.fullmatch if _NUMBERS.fullmatch(value) else _TEXT_KEY.search
+    return keys(name) is not None
 
 
 def _is_plain(override: str) -> bool:

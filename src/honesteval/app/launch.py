@@ -23,7 +23,7 @@ from honesteval.core.errors import CheckFailed, InputError, unknown
 from honesteval.core.files import to_json
 from honesteval.core.process import environment_defaults, unwinding_on_sigterm
 from honesteval.core.result import Result
-from honesteval.core.secrets import masked
+from honesteval.core.secrets import MASK, masked
 
 # Hydra's own logs and its .hydra folder would hold the overrides, passwords included.
 _SETTINGS = (
@@ -125,6 +125,11 @@ def _as_it_was_started(config: DictConfig, overrides: list[str]) -> tuple[Any, d
     saved = {**earlier["config"], "resume": config.resume}
     if len(overrides) > 1:
         saved["tracking"] = config.tracking
+    if MASK in str(saved):
+        raise InputError(
+            f"the saved config of {config.resume} masks a secret.\n"
+            "Give the whole command again, with resume= added."
+        )
     return saved, {key: earlier[key] for key in ("choices", "overrides") if key in earlier}
 
 

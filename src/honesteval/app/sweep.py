@@ -27,7 +27,12 @@ from honesteval.core.result import RESULTS, Result, load
 from honesteval.core.secrets import mask_text, masked
 
 _COLUMNS = ("cls/Acc", "cls/MacroF1", "cls/NLL", "cal/ECE")
+_SUMMARY = "sweep.json"
 _watchers: list[Callable[[DictConfig], None]] = []
+
+
+class _Taken(BaseException):
+    """Not an `Exception`: Hydra would make a warning of that, and sweep all the same."""
 
 
 class Start(Callback):
@@ -46,7 +51,12 @@ def watching(active: bool) -> Iterator[list["Sweep"]]:
         if active:
             _watchers.append(lambda config: sweeps.append(Sweep(config, stack)))
             stack.callback(_watchers.pop)
-        yield sweeps
+        try:
+            yield sweeps
+        except _Taken as folder:
+            raise InputError(
+                f"{folder} already holds a sweep.\nName a new folder; none is overwritten."
+            ) from None
 
 
 def _reports(hydra_config: Any) -> Path:
@@ -57,6 +67,8 @@ class Sweep:
     def __init__(self, config: DictConfig, stack: contextlib.ExitStack) -> None:
         self._reports = _reports(config.hydra)
         self.folder = self._reports.parent
+        if (self.folder / _SUMMARY).exists():
+            raise _Taken(self.folder)
         self._reports.mkdir(parents=True, exist_ok=True)
         stack.callback(shutil.rmtree, self._reports, ignore_errors=True)
         # Hydra writes the raw config here, passwords included; sweep.json takes its place.
@@ -85,7 +97,7 @@ class Sweep:
         files = sorted(self._reports.glob("*.json"), key=lambda file: int(file.stem))
         jobs = [json.loads(file.read_text()) for file in files]
         results = {job["job"]: load(job["folder"]) for job in jobs if job["saved"]}
-        write_json(self.folder / "sweep.json", {"jobs": jobs})
+        write_json(self.folder / _SUMMARY, {"jobs": jobs})
         if as_json:
             numbers = {number: result.to_json() for number, result in results.items()}
             print(to_json([{**job, "results": numbers.get(job["job"])} for job in jobs]), end="")
@@ -94,7 +106,7 @@ class Sweep:
         failed = [job for job in jobs if job["error"]]
         for job in failed:
             notice(f"job {job['job']} ({' '.join(job['overrides'])}) failed: {job['error']}")
-        summaries = [self.folder / "sweep.json", *self._summarise(list(results.values()))]
+        summaries = [self.folder / _SUMMARY, *self._summarise(list(results.values()))]
         if self._parent is not None:
             self._parent.attach(summaries)
             self._parent.close("FAILED" if failed else "FINISHED")

@@ -49,6 +49,11 @@ def read_checkpoint(path: Path, trusted: bool = False) -> Any:
             "state_dict alone, or, if you trust its source, set model.trust_checkpoint=true."
         ) from error
     except Exception as error:  # a cut or corrupt file fails in many ways
+        if "torchscript" in str(error).lower():
+            raise InputError(
+                f"{path} is a TorchScript program, which is code.\nSave its state_dict, or, if "
+                "you trust its source, set model.trust_checkpoint=true."
+            ) from error
         raise _unreadable(path, re.split(r"[.\n]", str(error))[0] or repr(error)) from error
 
 
@@ -139,7 +144,9 @@ def load_weights(
             f"the tensors in {path} do not match {type(model).__name__}: {found}.\n"
             "Build the network with the class and the arguments that it was trained with."
         )
-    model.load_state_dict({**own, **{names[name]: value for name, value in state.items()}})
+    # In place: a new dict would lack the layers' versions, which quantised ones are read by.
+    own.update({names[name]: value for name, value in state.items()})
+    model.load_state_dict(own)
     unused = sorted(name for name in given if not name.startswith(prefix))
     return {"prefix": prefix or None, "unused_keys": unused}
 

@@ -49,7 +49,8 @@ def custom(dataset: Any) -> DataParts:
             raise InputError("the DataLoader has a sampler.\nReturn a Subset of its dataset.")
         dataset, collate = dataset.dataset, dataset.collate_fn
     indexed = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
-    if not (indexed or isinstance(dataset, IterableDataset)):
+    inputs_and_targets = isinstance(dataset, tuple) and all(hasattr(p, "shape") for p in dataset)
+    if inputs_and_targets or not (indexed or isinstance(dataset, IterableDataset)):
         raise InputError(
             f"data.dataset gave a {type(dataset).__name__}.\n"
             "Have it return a torch Dataset or IterableDataset."

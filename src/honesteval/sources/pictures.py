@@ -20,17 +20,8 @@ from honesteval.sources.parts import DataParts, ModelParts
 
 MAX_PIXELS = 170_000_000  # just under where Pillow itself refuses
 SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".webp", ".ppm", ".pgm"),
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
@@ -88,6 +79,11 @@ def image_folder(
         raise InputError(
             f"{root} holds no pictures.\nThese endings are read: {', '.join(SUFFIXES)}"
         )
+    if broken := [file.relative_to(root) for file in paths if not file.exists()]:
+        raise InputError(
+            f"{len(broken):,} pictures in {root} are links to nothing ({listed(broken, 3)}).\n"
+            "Fetch the files that they stand for, or move them out."
+        )
     listing = [f"{file.relative_to(root).as_posix()} {file.stat().st_size}" for file in paths]
     record = {"path": str(root.absolute()), "content": f"{content_hash(listing):016x}"}
     if not labelled:
@@ -101,7 +97,8 @@ def image_folder(
     indices, names = _classes(folders, class_names or model.labels, bool(class_names))
     labels = [indices[file.relative_to(root).parts[0]] for file in paths]
     parts = DataParts(Pictures(paths, labels), class_names=names, labels=np.array(labels))
-    parts.record = {**record, "folders": indices}
+    # As pairs, since the value of a key such as `pass` would be masked as a secret.
+    parts.record = {**record, "folders": list(indices.items())}
     return parts
 
 

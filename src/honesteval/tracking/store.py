@@ -24,6 +24,7 @@ _IMPATIENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "PGCONNECT_TIMEOUT": "3",
 }
 _ANSWER_SECONDS = 3
 _SQLITE = "sqlite:///"
@@ -77,6 +78,9 @@ class Store:
         return FileLock(self.file.with_name(f".{self.file.name}.lock"))
 
     def _connect(self, mlflow: Any) -> Any:
+        is_database = self.file is not None or self.uri.startswith(("postgres", "mysql", "mssql"))
+        if is_database:
+            _try_database(self.uri)
         try:
             return mlflow.MlflowClient(self.uri)
         except mlflow.exceptions.MlflowException as error:
@@ -85,7 +89,7 @@ class Store:
                     "the MLflow store was made by another version of MLflow.\n"
                     f"Back it up, then run: mlflow db upgrade {self.uri}"
                 ) from error
-            if self.file is None and not self.uri.startswith(("postgres", "mysql", "mssql")):
+            if not is_database:
                 raise InputError(
                     f"MLflow cannot use the tracking URI {self.uri!r}.\n"
                     "Give sqlite:///FILE, a database URI, or the address of an MLflow server."
@@ -129,11 +133,21 @@ def _create(file: Path) -> None:
         engine.dispose()
 
 
+def _try_database(uri: str) -> None:
+    """Raises if it cannot be opened. MLflow would try again and again, for 100 seconds."""
+    from mlflow.store.db.utils import create_sqlalchemy_engine
+
+    engine = create_sqlalchemy_engine(uri)
+    engine.connect().close()
+    engine.dispose()
+
+
 def _wait_for_answer(uri: str) -> None:
     """Raises if the server is down or silent. Any answer will do, a refusal too."""
     address = urllib.parse.urlsplit(uri)
     host = address.netloc.rpartition("@")[2]
-    if urllib.request.getproxies() and not urllib.request.proxy_bypass(host):
+    proxied = urllib.request.getproxies().keys() & {address.scheme, "all"}
+    if proxied and not urllib.request.proxy_bypass(host):
         return
     port = address.port or (443 if address.scheme == "https" else 80)
     with socket.create_connection((address.hostname, port), _ANSWER_SECONDS) as connection:

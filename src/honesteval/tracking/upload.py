@@ -41,10 +41,10 @@ def upload(client: Any, run_id: str, result: Result, folder: Path) -> None:
         place = Path(name).parent.as_posix()
         client.log_artifact(run_id, str(inside(folder, name)), None if place == "." else place)
     client.update_run(run_id, name=records.run_name(result)[:250])
-    client.set_tag(run_id, COMPLETE_TAG, "true")
     strict = recorded(provenance, "evaluation.strict") or ()
     failed = any(check.code in strict for check in result.checks)
     client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
+    client.set_tag(run_id, COMPLETE_TAG, "true")  # last, or a broken upload would stay RUNNING
 
 
 def run_files(result: Result, folder: Path) -> list[str]:

@@ -4,6 +4,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import torch
 
 from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.batches import Step, leaves

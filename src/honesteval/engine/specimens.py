@@ -12,7 +12,7 @@ COUNT = 4
 
 
 class Specimens:
-    """Samples spread over the dataset from its first, or, without an index, the first of a batch."""
+    """Spread over the dataset from its first sample; without an index, from the first batch."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading

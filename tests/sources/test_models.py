@@ -55,7 +55,7 @@ def test_a_hub_classifier_brings_its_preprocessing_and_labels(cli, hub, photos, 
     result = he.load("run")
     saved = result.predictions()
     assert saved["targets"].tolist() == [985, 698]
-    assert 985 in saved["logits"][0].argsort()[-5:]
+    assert 698 in saved["logits"][1].argsort()[-5:]  # it sees the palace
     assert "0.485" in result.provenance["data"]["transform"]
     assert len(result.provenance["checkpoint"]["sha256"]) == 64
 

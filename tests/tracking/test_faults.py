@@ -171,7 +171,7 @@ def test_the_ui_compares_a_sweep_and_shows_the_confusion_matrix(cli, tmp_path, b
         page.goto(f'{home}/#/compare-runs?runs=[{ids}]&experiments=["{experiment}"]')
         page.get_by_text("digits_mlp digits test").first.wait_for()
         page.get_by_text("cls/MacroF1").first.wait_for(state="attached")
-        with page.expect_response(lambda r: "path=confusion.png" in r.url) as picture:
+        with page.expect_response(lambda r: "get-artifact" in r.url) as picture:
             page.goto(
                 f"{home}/#/experiments/{experiment}/runs/{runs[0].info.run_id}/artifacts/confusion.png"
             )

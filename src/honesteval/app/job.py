@@ -23,7 +23,7 @@ from honesteval.app.config import (
 from honesteval.app.data import Data
 from honesteval.app.models import build_model
 from honesteval.app.naming import named
-from honesteval.app.resolving import recordable, resolved
+from honesteval.app.resolving import recordable, resolved, without_environment
 from honesteval.core.errors import InputError
 from honesteval.core.result import Result
 from honesteval.core.seeding import reseed
@@ -85,7 +85,7 @@ def run_job(
         {"data": {"revision": data_config.revision}} if data_config.revision else {},
         dict(record or {}),
     )
-    known = named(known, model_config, data_config, model.net)
+    known = without_environment(named(known, model_config, data_config, model.net), config)
     if tracking is not None:
         tracking = replace(tracking, name=tracking.name or known["name"], parent=parent)
     evaluator = Evaluator(

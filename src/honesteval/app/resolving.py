@@ -1,13 +1,16 @@
 """A composed config as plain values: once to run with, and once without secrets to keep."""
 
+import os
+import re
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from omegaconf.resolvers import oc
 
+from honesteval.core.batches import map_leaves
 from honesteval.core.errors import InputError
-from honesteval.core.secrets import is_secret, masked
+from honesteval.core.secrets import SHORTEST, is_secret, masked
 
 
 def resolved(config: Any) -> Any:
@@ -20,6 +23,20 @@ def resolved(config: Any) -> Any:
             f"{error.full_key} cannot be resolved ({str(error).splitlines()[0]}).\n"
             "Correct the ${...} in it, or set the variable that it names."
         ) from error
+
+
+def without_environment(record: Any, config: DictConfig) -> Any:
+    """`record` with the config's variables by name again, but for paths, which must stay usable."""
+    names = set(re.findall(r"oc\.env:\s*(\w+)", str(OmegaConf.to_container(config))))
+    values = {os.environ.get(name, ""): name for name in sorted(names)}
+    hidden = [v for v in values if len(v) >= SHORTEST and not os.path.exists(v)]  # noqa: PTH110
+
+    def restored(text: Any) -> Any:
+        for value in hidden if isinstance(text, str) else ():
+            text = text.replace(value, "${oc.env:" + values[value] + "}")
+        return text
+
+    return map_leaves(restored, record)
 
 
 def recordable(config: DictConfig) -> dict[str, Any]:

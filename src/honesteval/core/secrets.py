@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 MASK = "***"
-_SHORTEST = 8  # a shorter value of a variable may be in any text by chance
+SHORTEST = 8  # a shorter value of a variable may be in any text by chance
 # The last word of a key decides, so that `hf_token` is masked and `max_tokens` is not.
 _SECRET_KEY = re.compile(
     r"(^|[._\-]|(?-i:(?<=[a-z])(?=[A-Z])))"
@@ -29,13 +29,13 @@ def is_secret(key: object) -> bool:
 @functools.lru_cache(maxsize=1)
 def _secrets_in(variables: tuple[tuple[str, str], ...]) -> list[str]:
     # $PWD and $GOOGLE_APPLICATION_CREDENTIALS are paths, which other paths begin with.
-    long = [value for name, value in variables if is_secret(name) and len(value) >= _SHORTEST]
+    long = [value for name, value in variables if is_secret(name) and len(value) >= SHORTEST]
     return [value for value in long if not os.path.exists(value)]  # noqa: PTH110
 
 
 def mask_text(text: str) -> str:
     """Masks the password in a URI, and the value in `token=...` or `{password: ...}`."""
-    for known in _secrets_in(tuple(os.environ.items())) if len(text) >= _SHORTEST else ():
+    for known in _secrets_in(tuple(os.environ.items())) if len(text) >= SHORTEST else ():
         text = text.replace(known, MASK)
     key, sign, value = text.partition("=")
     if sign and value and is_secret(key) and not re.search(r"[\s/]", key):

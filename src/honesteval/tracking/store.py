@@ -59,7 +59,7 @@ class Store:
 
         logger = logging.getLogger("mlflow")
         level = logger.level
-        logger.setLevel(logging.ERROR)
+        logger.setLevel(logging.CRITICAL)
         try:
             with environment_defaults(_IMPATIENT):
                 with self.locked():

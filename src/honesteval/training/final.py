@@ -53,7 +53,7 @@ class FinalEvaluator(EvaluatingHook):
         further = [n for n in named_loaders(evaluator.task, loader, self._sets) if n != TEST]
         evaluator.task.prepare(further, evaluator._plan.named_metrics)
 
-    def join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
+    def _join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
         self._saver = last_of(CheckpointSaver, earlier)
         if evaluate and not self._test_last and not (self._saver and self._saver._judge):
             raise InputError(

@@ -40,7 +40,7 @@ class Moment:
 
 
 class Hook:
-    def join(self, earlier: Sequence["Hook"], later: Sequence["Hook"], evaluate: bool) -> None:
+    def _join(self, earlier: Sequence["Hook"], later: Sequence["Hook"], evaluate: bool) -> None:
         """Find the hooks that this one needs, and refuse an order in which it cannot work."""
 
     def __call__(self, model: Any, moment: Moment) -> Result | None:
@@ -66,7 +66,7 @@ class Hooks:
                     f"{hook!r:.80} is not a hook.\n"
                     "Give an EvaluatorHook, a CheckpointSaver or a FinalEvaluator."
                 )
-            hook.join(self._hooks[:place], self._hooks[place + 1 :], self._evaluate)
+            hook._join(self._hooks[:place], self._hooks[place + 1 :], self._evaluate)
 
     def after_step(self, model: Any) -> Values:
         """Call after each optimiser step. Returns what was measured just now, if anything."""

@@ -54,7 +54,7 @@ class CheckpointSaver(Hook):
         if self._folder.exists() and not self._folder.is_dir():
             raise InputError(f"{self._folder} is a file.\nName a folder for the checkpoints.")
 
-    def join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
+    def _join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
         self._judge = last_of(EvaluatorHook, earlier)
         if self._judge is None and last_of(EvaluatorHook, later):
             raise InputError(

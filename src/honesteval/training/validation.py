@@ -81,7 +81,7 @@ class EvaluatorHook(EvaluatingHook):
                 "Give a DataLoader, or a function that returns a new iterator."
             )
 
-    def join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
+    def _join(self, earlier: Sequence[Hook], later: Sequence[Hook], evaluate: bool) -> None:
         alike = [
             hook.split
             for hook in earlier

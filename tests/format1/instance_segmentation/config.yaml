@@ -1,0 +1,29 @@
+task:
+  name: instance_segmentation
+  iou_threshold: 0.5
+  background: 0
+  n_classes: 3
+  class_names: null
+  absent_classes: skip
+  primary: ins/PQ
+  save: summary
+metrics: []
+intervals: true
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+strict: []
+seed: 0

@@ -165,6 +165,12 @@ def test_all_are_silent_on_a_cnn_with_batch_norm(form):
     assert result.metrics["cls/Acc"].value > 0.95
 
 
+def test_flops_are_also_counted_under_inference_mode():
+    model, loader = passing_layer(), loader_of(X, Y)
+    with torch.inference_mode():
+        assert values(he.Evaluator(TASK).run(model, loader))["cplx/flops"] == 18
+
+
 def test_flops_are_for_one_sample():
     for size in (1, 32):
         result = he.Evaluator(TASK).run(passing_layer(), loader_of(X, Y, batch_size=size))

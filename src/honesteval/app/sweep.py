@@ -77,7 +77,7 @@ class Sweep:
             raw.symlink_to(os.devnull)
         stack.callback(raw.unlink, missing_ok=True)
         self._analysis = resolved(config.analysis) if config.get("analysis") else None
-        self._parent = None
+        self._parent: Any = None
         with contextlib.suppress(InputError):  # each job reports it
             self._open_parent(config, stack)
 

@@ -1,5 +1,6 @@
 """Class labels and class scores, held to their shapes and ranges."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,15 @@ from honesteval.core.arrays import Array, refuse, to_numpy
 from honesteval.core.errors import InputError
 
 MAX_CLASSES = 100_000
+
+
+def class_names(names: Sequence[str] | None, n_classes: int) -> Sequence[str]:
+    if names is not None and len(names) != n_classes:
+        raise InputError(
+            f"there are {len(names):,} class_names for {n_classes:,} classes.\n"
+            "Give one name a class, in the order of the model's outputs."
+        )
+    return names or [str(index) for index in range(n_classes)]
 
 
 def class_labels(

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from honesteval.core.batches import Step
 from honesteval.core.result import Definition, Score, Scores
@@ -40,11 +42,30 @@ def complexity(model: Any, step: Step, specimens: Specimens) -> Scores:
 
 
 def _flops(model: Any, step: Step, batch: Any) -> int:
-    from torch.utils.flop_counter import FlopCounterMode
-
-    with _countable_kernels(), FlopCounterMode(display=False) as counter:
+    with _countable_kernels(), _Counter() as counter:
         step(model, batch)
-    return int(counter.get_total_flops())
+    return int(counter.flops)
+
+
+class _Counter(TorchDispatchMode):
+    """Torch's formulas, without its FlopCounterMode, which takes over a second to start."""
+
+    flops = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # to skip the compiler, torch would import it
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        formula = flop_registry.get(getattr(func, "overloadpacket", None))
+        if formula is None and hasattr(func, "decompose"):
+            with self:  # under inference mode, `linear` and its like arrive whole
+                if (output := func.decompose(*args, **kwargs)) is not NotImplemented:
+                    return output
+        output = func(*args, **kwargs)
+        self.flops += 0 if formula is None else formula(*args, **kwargs, out_val=output)
+        return output
 
 
 @contextlib.contextmanager

@@ -59,11 +59,7 @@ class Classification(Task):
         object.__setattr__(self, "post_processing", self._method)
         super().__post_init__()
         object.__setattr__(self, "n_classes", max(self.n_classes, 2))
-        if len(self.names) != self.n_classes:
-            raise InputError(
-                f"there are {len(self.names):,} class_names for {self.n_classes:,} classes.\n"
-                "Give one name a class, in the order of the model's outputs."
-            )
+        checked.class_names(self.class_names, self.n_classes)
         if self.n_classes > 2 and (self.positive != 1 or self.threshold != 0.5):
             raise InputError(
                 f"positive and threshold need two classes, and there are {self.n_classes:,}.\n"
@@ -80,7 +76,7 @@ class Classification(Task):
 
     @property
     def names(self) -> Sequence[str]:
-        return self.class_names or [str(index) for index in range(self.n_classes)]
+        return checked.class_names(self.class_names, self.n_classes)
 
     @property
     def _method(self) -> Method | None:

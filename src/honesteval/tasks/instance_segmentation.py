@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import Interval
 
 from honesteval.core import batches
+from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, Fields, ratio
 from honesteval.core.errors import InputError, listed, sample_name, unknown
 from honesteval.core.exhibits import Figure, Table
@@ -55,7 +56,7 @@ class InstanceSegmentation(Task):
 
     @property
     def _matcher(self) -> Matcher:
-        names = class_maps.class_names(self.class_names, self.n_classes or 0)
+        names = checked.class_names(self.class_names, self.n_classes or 0)
         return Matcher(self.iou_threshold, self.background, names, self.absent_classes)
 
     def describe(self) -> dict[str, Any]:

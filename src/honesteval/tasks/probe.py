@@ -55,11 +55,7 @@ class Probe(Task):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.names) != self.n_classes:
-            raise InputError(
-                f"there are {len(self.names):,} class_names for {self.n_classes:,} classes.\n"
-                "Give one name a class."
-            )
+        checked.class_names(self.class_names, self.n_classes)
 
     @property
     def headline(self) -> str:
@@ -67,7 +63,7 @@ class Probe(Task):
 
     @property
     def names(self) -> Sequence[str]:
-        return self.class_names or [str(index) for index in range(self.n_classes)]
+        return checked.class_names(self.class_names, self.n_classes)
 
     def describe(self) -> dict[str, Any]:
         ignored = [] if self.ignore_index is None else [self.ignore_index]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from annotated_types import Interval
 
+from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, Fields, to_numpy
 from honesteval.core.batches import Batch, leaves, point_ends
 from honesteval.core.errors import InputError, sample_name, warn
@@ -74,7 +75,7 @@ class Segmentation(Task):
 
     @property
     def names(self) -> Sequence[str]:
-        return class_maps.class_names(self.class_names, self.n_classes)
+        return checked.class_names(self.class_names, self.n_classes)
 
     @property
     def _segmenter(self) -> Segmenter:

@@ -50,11 +50,7 @@ class Temporal(Task):
             given = getattr(self, option)
             names = (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
             object.__setattr__(self, option, names)
-        if len(self.names) != self.n_classes:
-            raise InputError(
-                f"{len(self.names):,} class_names were given for {self.n_classes:,} classes.\n"
-                "Name each unit of the classifier, in order."
-            )
+        checked.class_names(self.class_names, self.n_classes)
 
     @property
     def headline(self) -> str:
@@ -62,7 +58,7 @@ class Temporal(Task):
 
     @property
     def names(self) -> Sequence[str]:
-        return self.class_names or [str(index) for index in range(self.n_classes)]
+        return checked.class_names(self.class_names, self.n_classes)
 
     def describe(self) -> dict[str, Any]:
         return {"classes": list(self.names), "ignored_labels": []}

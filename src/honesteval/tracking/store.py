@@ -26,6 +26,7 @@ _IMPATIENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "PGCONNECT_TIMEOUT": "3",
 }
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on traces
 _ANSWER_SECONDS = 3
 _SQLITE = "sqlite:///"
 
@@ -103,7 +104,7 @@ class Store:
                 # Left to MLflow, artifacts would follow the working directory of each run.
                 root = None if self.file is None else (self.file.parent / "mlartifacts").as_uri()
                 try:
-                    return str(client.create_experiment(name, root))
+                    return str(client.create_experiment(name, root, _KIND))
                 except Exception:  # another machine may have been first
                     if (experiment := client.get_experiment_by_name(name)) is None:
                         raise

@@ -11,15 +11,6 @@ from honesteval.core.errors import InputError, sample_name, unknown
 from honesteval.tasks.shared.dense import refuse_other_shape, without_unit_axes
 
 
-def class_names(names: Sequence[str] | None, n_classes: int) -> Sequence[str]:
-    if names is not None and len(names) != n_classes:
-        raise InputError(
-            f"there are {len(names):,} class_names for {n_classes:,} classes.\n"
-            "Give one name a class, in the order of the model's outputs."
-        )
-    return names or [str(index) for index in range(n_classes)]
-
-
 def class_indices(classes: Sequence[int | str], names: Sequence[str]) -> tuple[int, ...]:
     """Classes that are given by index or by name."""
     for given in classes:

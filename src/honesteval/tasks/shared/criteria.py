@@ -20,7 +20,7 @@ Criterion = (
         "variation_ratio",
         "post_processing",
     ]
-    | Callable[[Array], Any]
+    | Callable[[Any], Any]
 )
 
 
@@ -52,7 +52,7 @@ def warn_if_normalised(criterion: Criterion, measured: Mapping[str, Array]) -> N
         )
 
 
-def users_score(criterion: Callable[[Array], Any], scores: Array, ids: Array) -> Array:
+def users_score(criterion: Callable[[Any], Any], scores: Array, ids: Array) -> Array:
     try:
         answer = criterion(scores.copy())
     except (TypeError, AttributeError):  # it may be written for tensors

@@ -146,17 +146,17 @@ def evaluator(logits, labels):
 
 
 def torch_uncertainty(logits, labels):
-    """The metrics of its test step, without the Lightning trainer around them."""
+    """Its routine, as its users run it."""
+    from lightning import Trainer
     from torch_uncertainty.routines import ClassificationRoutine
 
-    routine, loader = ClassificationRoutine(MODEL, logits.shape[1]), batches(logits, labels)
+    loader = torch.utils.data.DataLoader(batches(logits, labels), batch_size=None)
+    quiet = dict.fromkeys(("logger", "enable_progress_bar", "enable_model_summary"), False)
+    trainer = Trainer(accelerator="cpu", default_root_dir=tempfile.gettempdir(), **quiet)
 
     def run():
-        metrics = routine.test_cls_metrics
-        metrics.reset()
-        for x, y in loader:
-            metrics.update(MODEL(x).softmax(1), y)
-        return {key.removeprefix("test/"): float(value) for key, value in metrics.compute().items()}
+        found = trainer.test(ClassificationRoutine(MODEL, logits.shape[1]), loader, verbose=False)
+        return {key.removeprefix("test/"): value for key, value in found[0].items()}
 
     return run
 

@@ -83,11 +83,12 @@ def serving(folder, port, *module_and_arguments):
             connection.request("GET", "/health")
             return connection.getresponse().status == 200
 
+    log = os.open(Path(folder, "server.log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     server = subprocess.Popen(
         [sys.executable, "-m", *map(str, module_and_arguments)],
         cwd=folder,
         env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stdout=subprocess.DEVNULL,
+        stdout=log,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
@@ -97,3 +98,4 @@ def serving(folder, port, *module_and_arguments):
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+        os.close(log)

@@ -7,7 +7,7 @@ import torch
 from helpers import blobs, loader_of, passing_layer
 
 import honesteval as he
-from honesteval.core.files import file_sha256
+from honesteval.core.files import file_sha256, seal
 
 X, Y = blobs(200, 4)
 KEPT = (Y < 3).nonzero()[:, 0]
@@ -95,6 +95,7 @@ def test_a_changed_number_is_named_even_if_its_hash_was_changed_too(cli, run, fi
     results["metrics"]["cls/NLL"][field] = {"value": 0.1, "ci": [0.0, 9.0], "n": 151}[field]
     (run / "results.json").write_text(json.dumps(results))
     provenance["files"]["results.json"] = file_sha256(run / "results.json")
+    provenance["files"]["provenance.json"] = seal(provenance, "provenance.json")
     (run / "provenance.json").write_text(json.dumps(provenance))
     outcome = cli("verify", run)
     assert outcome.status == 1
@@ -117,6 +118,12 @@ def edit(file, change):
     document = json.loads(file.read_text())
     change(document)
     file.write_text(json.dumps(document))
+
+
+def test_an_edited_provenance_is_named(cli, run):
+    edit(run / "provenance.json", lambda document: document["data"].update(split="test"))
+    outcome = cli("verify", run)
+    assert outcome.status == 1 and "provenance.json has changed" in outcome.out
 
 
 @pytest.mark.parametrize("command", ["show", "verify", "rescore", "log"])

@@ -192,3 +192,12 @@ def test_another_task_compares_too():
     assert he.compare(a, b).metrics["reg/RMSE"].verdict == "worse"
     with pytest.raises(he.InputError, match="one task"):
         he.compare(a, run())
+
+
+def test_a_steady_difference_of_rounding_size_is_no_verdict():
+    targets = np.random.default_rng(0).standard_normal(500)
+    runs = [
+        he.score(he.Regression(), targets=targets, predictions=targets + off)
+        for off in (1, 1 + 1e-9)
+    ]
+    assert {metric.verdict for metric in he.compare(*runs).metrics.values()} == {"cannot tell"}

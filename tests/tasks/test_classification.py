@@ -263,3 +263,9 @@ def test_the_energy_of_log_probabilities_is_warned_of():
 def test_a_threshold_is_refused_for_predicted_labels():
     with pytest.raises(he.InputError, match="threshold"):
         values(he.Classification(2, threshold=0.9), targets=[0, 1], predictions=[0, 1])
+
+
+def test_one_member_has_no_disagreement():
+    task = he.Classification(2, ensemble=True)
+    score = he.score(task, targets=[0, 1], logits=np.eye(2)[:, None]).metrics["ens_Disagreement"]
+    assert score.value is None and "no pair" in score.reason

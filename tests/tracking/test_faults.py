@@ -163,12 +163,11 @@ def test_the_ui_compares_a_sweep_and_shows_the_confusion_matrix(cli, tmp_path, b
     assert cli("run", "-m", "model=digits_cnn,digits_mlp", "evaluator.intervals=false").status == 0
     _, *runs = runs_in(tmp_path / "outputs/mlflow.db")
     port, experiment = free_port(), runs[0].info.experiment_id
-    ids = ",".join(f'"{run.info.run_id}"' for run in runs)
     with serving(tmp_path, port, "honesteval", "ui", "--port", port):
         page, home = browser.new_page(), f"http://127.0.0.1:{port}"
         page.route(lambda url: not url.startswith((home, "blob:")), lambda route: route.abort())
         page.set_default_timeout(120_000)
-        page.goto(f'{home}/#/compare-runs?runs=[{ids}]&experiments=["{experiment}"]')
+        page.goto(re.search(r"compared: (.*)", Path("server.log").read_text())[1])
         page.get_by_text("digits_mlp digits test").first.wait_for()
         page.get_by_text("cls/MacroF1").first.wait_for(state="attached")
         with page.expect_response(lambda r: "get-artifact" in r.url) as picture:

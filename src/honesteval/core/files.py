@@ -65,6 +65,13 @@ def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is damaged or missing ({cause}).\nGet an intact copy of the run.")
 
 
+def seal(provenance: dict[str, Any], name: str) -> str:
+    """The SHA-256 of a record that lists its own under `files`, with that entry left out."""
+    files = {key: value for key, value in provenance["files"].items() if key != name}
+    text = json.dumps({**provenance, "files": files}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def file_sha256(path: PathLike) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

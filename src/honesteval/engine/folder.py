@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from honesteval.core.errors import CheckFailed, InputError, warn
-from honesteval.core.files import PathLike, file_sha256, write_json
+from honesteval.core.files import PathLike, file_sha256, seal, write_json
 from honesteval.core.result import PROVENANCE, RESULTS, Result
 from honesteval.core.secrets import masked
 from honesteval.core.store import FOLDER, MANIFEST, PROGRESS, Predictions
@@ -97,6 +97,7 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
         files[MANIFEST] = file_sha256(folder / MANIFEST)
         result.provenance["files"] = {**result.provenance.get("files", {}), **files}
+        result.provenance["files"][PROVENANCE] = seal(result.provenance, PROVENANCE)
         write_json(staged / PROVENANCE, result.provenance)
         for file in sorted(staged.iterdir(), key=lambda file: file.name == RESULTS):
             file.replace(folder / file.name)

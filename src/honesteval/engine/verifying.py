@@ -8,10 +8,10 @@ from typing import Any
 
 from honesteval.core.display import recorded
 from honesteval.core.errors import EvaluationWarning, InputError
-from honesteval.core.files import file_sha256, inside
+from honesteval.core.files import file_sha256, inside, seal
 from honesteval.core.options import UserCode
 from honesteval.core.plan import Plan
-from honesteval.core.result import Result, Score, Scores
+from honesteval.core.result import PROVENANCE, Result, Score, Scores
 from honesteval.core.store import FOLDER
 from honesteval.engine.scoring import conclude
 
@@ -43,7 +43,10 @@ def verify(result: Result, checkpoint: Path | None = None) -> Verification:
     """`checkpoint` is where the weights are now, if they have moved."""
     assert result.path is not None
     found = Verification()
-    for name, sha256 in result.provenance["files"].items():
+    files = dict(result.provenance["files"])
+    if files.pop(PROVENANCE, None) != seal(result.provenance, PROVENANCE):
+        found.problems.append(f"{PROVENANCE} has changed: its SHA-256 is not the recorded one")
+    for name, sha256 in files.items():
         found.hold(inside(result.path, name), sha256, name)
     _hold_checkpoints(found, result, checkpoint)
     try:

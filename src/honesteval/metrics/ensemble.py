@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields
+from honesteval.core.arrays import Array, Fields, ratio
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, mean_of
 from honesteval.core.result import Definition
 from honesteval.metrics.probability import log_probs, logsumexp, measure_scores, two_columns
@@ -25,7 +25,7 @@ def measure_members(scores: Array, kind: str, total_entropy: Array) -> Fields:
     member_entropy = entropies.reshape(votes.shape).mean(axis=1)
     information = total_entropy - member_entropy
     return {
-        "disagreement": (members - allies).sum(axis=1) / max(members * (members - 1), 1),
+        "disagreement": ratio((members - allies).sum(axis=1), members * (members - 1)),
         "variation_ratio": 1 - allies.max(axis=1) / members,
         "member_entropy": member_entropy,
         # What is left where the members agree is rounding, which must not rank the samples.
@@ -39,6 +39,7 @@ ENSEMBLE_METRICS = (
         "ens_Disagreement",
         Definition("Mean share of member pairs that predict different classes."),
         bounds=FRACTION,
+        why=lambda rows: "a single member makes no pair",
     ),
     mean_of(
         "member_entropy",

@@ -21,6 +21,7 @@ SMALLEST_P = 1e-16  # of a bootstrap, which says nothing of tails beyond it
 # A resample shows only this much of the bias that noise gives a calibration error near 0.
 _BIAS_SEEN = 2**0.5 - 1
 _MARGIN = 1.05  # keeps false differences under 5% where a few units carry the difference
+_PRECISION = 1e-6  # relative; a smaller difference is rounding, however steady it is
 _QUANTILES = (np.arange(400) + 0.5) / 400
 
 
@@ -57,7 +58,8 @@ def paired_tests(
         values = differences(a.whole, b.whole)[:, 0]
         blocks = [differences(Draw(a, w), Draw(b, w)) for w in weight_blocks(units, seed)]
         for pair, value, draws in zip(resampled, values, np.hstack(blocks), strict=True):
-            moves = [0.0, *-_unseen_moves(pair[0], a), *_unseen_moves(pair[1], b)]
+            blur = _PRECISION * abs(pair[0].reduce(a.whole)[0]) * (value != 0)
+            moves = [-blur, blur, *-_unseen_moves(pair[0], a), *_unseen_moves(pair[1], b)]
             found[pair[0].key] = _bootstrap(pair[0], float(value), draws, units, moves)
     return found
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from honesteval.core.display import recorded
 from honesteval.core.files import inside
-from honesteval.core.result import PROVENANCE, Result
+from honesteval.core.result import Result
 from honesteval.core.store import Predictions
 from honesteval.tracking import records
 
@@ -49,5 +49,5 @@ def upload(client: Any, run_id: str, result: Result, folder: Path) -> None:
 
 def run_files(result: Result, folder: Path) -> list[str]:
     """The run's own files, and nothing else that the folder may hold."""
-    names = [*Predictions.open(folder).files(), PROVENANCE, *result.provenance["files"]]
+    names = [*Predictions.open(folder).files(), *result.provenance["files"]]
     return [name for name in names if inside(folder, name).is_file()]

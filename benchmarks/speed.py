@@ -37,11 +37,18 @@ def report(what, figures, met):
 
 def against_peers(ours, peers, python, targets, keys, tolerance):
     for size, target in zip(SIZES, targets, strict=True):
-        theirs = {peer: measure(peer, *size, python=python) for peer in peers}
+        pythons = dict.fromkeys(peers, python) | dict.fromkeys([*ours, "read_once"], sys.executable)
+        # In turns, so that a slow spell of the machine falls on all alike.
+        rounds = [{n: measure(n, *size, python=p) for n, p in pythons.items()} for _ in range(3)]
+        runs = {
+            name: {**run, "seconds": statistics.median(turn[name]["seconds"] for turn in rounds)}
+            for name, run in rounds[0].items()
+        }
+        theirs = {peer: runs[peer] for peer in peers}
         times = {peer: run["seconds"] for peer, run in theirs.items()}
-        reading = measure("read_once", *size)["seconds"]
+        reading = runs["read_once"]["seconds"]
         for name in ours:
-            own = measure(name, *size)
+            own = runs[name]
             for peer, run in theirs.items():
                 for key in keys:
                     if abs(run["values"][key] - own["values"][key]) > tolerance:

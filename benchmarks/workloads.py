@@ -161,7 +161,7 @@ def torch_uncertainty(logits, labels):
     return run
 
 
-def timed(name, n, classes, repeats=5):
+def timed(name, n, classes, repeats=3):
     run = globals()[name](*ready_logits(n, classes))
     found, seconds = run(), []
     for _ in range(repeats):

@@ -18,9 +18,13 @@ def to_numpy(value: Any) -> Array:
 
     The result may share memory with `value`.
     """
+    if type(value) is np.ndarray and value.itemsize > 2:
+        return value
     if hasattr(value, "detach"):
         dtype = value.dtype
         narrow = dtype.is_floating_point and dtype.itemsize < 4
+        if not narrow and value.is_cpu and not value.requires_grad:
+            return value.numpy()
         return (value.cpu().float() if narrow else value).numpy(force=True)
     try:
         array = np.asarray(value)

@@ -58,18 +58,13 @@ def row_hashes(array: Array) -> Array:
     """`content_hash` of each row of an array of numbers, without a Python call a row."""
     header = _header(array.dtype, array.shape[1:])
     rows = np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
-    if rows.shape[1] > 1024:  # long rows are hashed where they lie
-        return np.fromiter((_after(header, row) for row in rows), np.uint64, len(rows))
+    if rows.shape[1] > 1 << 15:  # a call costs nothing beside such a row
+        return np.array([content_hash(row) for row in array], dtype=np.uint64)
     joined = np.empty((len(rows), len(header) + rows.shape[1]), dtype=np.uint8)
     joined[:, : len(header)], joined[:, len(header) :] = np.frombuffer(header, np.uint8), rows
-    each = joined.view(f"V{joined.shape[1]}").ravel().tolist()
+    short = joined.shape[1] < 1024  # then bytes objects are quicker to make than views
+    each = joined.view(f"V{joined.shape[1]}").ravel().tolist() if short else joined
     return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64, len(rows))
-
-
-def _after(header: bytes, row: Any) -> int:
-    digest = xxhash.xxh3_64(header)
-    digest.update(row)
-    return digest.intdigest()
 
 
 def mix(bits: Array) -> Array:

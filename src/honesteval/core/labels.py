@@ -74,6 +74,8 @@ def _range_remedy(labels: Array, n_classes: int) -> str:
 def class_scores(values: Any, n: int, n_classes: int, ensemble: bool = False) -> Array:
     """Scores as (N, C), or (N, members, C); for two classes C may be 1."""
     scores = to_numpy(values)
+    if scores.shape == (n, n_classes) and scores.dtype.kind == "f" and not ensemble:
+        return scores
     given, rank = scores.shape, 3 if ensemble else 2
     if scores.dtype.kind not in "biuf":
         raise InputError(f"the outputs are not numbers but {scores.dtype}.\nGive class scores.")

@@ -60,7 +60,7 @@ class Predictions:
         waited = time.monotonic() - self._flushed_at
         overdue = waited > max(1, (self._flushed_at - self._started_at) / 20)
         # In memory, joining large batches would only copy them once more.
-        if overdue or self._pending_bytes >= SHARD_BYTES // (1 if self.folder else 32):
+        if overdue or self._pending_bytes >= SHARD_BYTES // (1 if self.folder else 20):
             self.flush()
 
     def flush(self) -> None:

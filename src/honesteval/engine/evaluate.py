@@ -1,6 +1,6 @@
 """`evaluate`: accuracy, macro F1 and the confusion matrix, as fast as the logits can be read."""
 
-import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from annotated_types import Interval
 
 from honesteval.core import labels as checked
-from honesteval.core.arrays import Array
+from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.batches import main_output, required_target
 from honesteval.core.errors import warn
 from honesteval.core.options import conform
@@ -16,6 +16,9 @@ from honesteval.engine.calling import device_of, make_step, unwrapped
 from honesteval.engine.ranks import Ranks
 from honesteval.engine.sharing import reading_for
 from honesteval.engine.state import borrowed
+
+Stretch = tuple[Array, Array, Array]  # ids, logits and labels
+_SMALL, _JOINED = 8192, 32  # numbers in a batch, and such batches at once
 
 
 def evaluate(
@@ -35,15 +38,21 @@ def evaluate(
     model, ranks = unwrapped(model), Ranks(distributed)
     reading, step = reading_for(ranks, loader, None), make_step(model, device_of(model), None, None)
 
-    def count() -> list[tuple[Array, Array]]:
-        """Each batch's ids, and its cells of the matrix."""
-        parts = []
+    def outputs() -> Iterator[Stretch]:
         for batch in reading:
             output, target = step(model, batch.raw)
             logits = checked.class_scores(main_output(output), len(batch.ids), n_classes)
-            labels = checked.class_labels(required_target(target), batch.ids, n_classes)
-            parts.append((batch.ids, labels * n_classes + _argmax(logits, batch.ids)))
-        return parts
+            labels = to_numpy(required_target(target))
+            if labels.shape != batch.ids.shape:
+                labels = checked.class_labels(labels, batch.ids, n_classes)
+            yield batch.ids, logits, labels
+
+    def count() -> list[tuple[Array, Array]]:
+        """Ids, and their cells of the matrix."""
+        return [
+            (ids, checked.class_labels(labels, ids, n_classes) * n_classes + _argmax(logits, ids))
+            for ids, logits, labels in _gathered(outputs())
+        ]
 
     with borrowed(model, [loader]), ranks.same_buffers(model):
         reading.start()
@@ -58,16 +67,36 @@ def evaluate(
     return _summary(cells, n_classes)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+def _gathered(batches: Iterator[Stretch]) -> Iterator[Stretch]:
+    """Small batches joined, since on them NumPy's calls cost more than their work."""
+    waiting: list[Stretch] = []
+
+    def joined() -> Iterator[Stretch]:
+        if waiting:
+            ids, logits, labels = map(np.concatenate, zip(*waiting, strict=True))
+            waiting.clear()
+            yield ids, logits, labels
+
+    for ids, logits, labels in batches:
+        if waiting and waiting[0][1].shape[1] != logits.shape[1]:
+            yield from joined()
+        if logits.size > _SMALL:
+            yield from joined()
+            yield ids, logits, labels
+        else:
+            waiting.append((ids, logits.copy(), labels.copy()))  # their buffers may be reused
+            if len(waiting) == _JOINED:
+                yield from joined()
+    yield from joined()
+
+
 def _argmax(logits: Array, ids: Array) -> Array:
     if logits.shape[1] == 1:
         checked.refuse_bad_logits(logits[:, 0], ids, single=True)
         return logits[:, 0] > 0
     # NumPy's argmax is several times as fast as torch's on a CPU, and stops at the first NaN.
     predicted = logits.argmax(axis=1)
-    few = logits.shape[1] <= 16  # then one sum over all costs less than picking the largest
-    if not math.isfinite((logits if few else logits[np.arange(len(ids)), predicted]).sum()):
-        checked.refuse_bad_logits(logits.max(axis=1), ids, single=False)
+    checked.refuse_bad_logits(logits[np.arange(len(ids)), predicted], ids, single=False)
     return predicted
 
 

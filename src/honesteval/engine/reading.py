@@ -120,14 +120,13 @@ class Reading:
         return positions
 
     def __iter__(self) -> Iterator[Loaded]:
-        handed_out, position = self._handed_out, 0
+        handed_out, position, drops_last = self._handed_out, 0, self._drops_last
         for batch in _without_worker_tracebacks(self._tapped(handed_out)):
-            raw, size, hashes, reordered = (
-                batch if isinstance(batch, _Collated) else _Collated(batch, None)
-            )
+            collated = type(batch) is _Collated
+            raw, size, hashes, reordered = batch if collated else (batch, None, None, False)
             indices = handed_out.popleft() if handed_out else None
             size = size or (batches.count_samples(raw) if indices is None else len(indices))
-            if self._drops_last and size < self.loader.batch_size:
+            if drops_last and size < self.loader.batch_size:
                 self.withheld += size
                 continue
             if size == 0:

@@ -7,7 +7,7 @@ from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of
 from honesteval.core.result import Definition
 from honesteval.core.weights import Rows
 
-_BLOCK = 1 << 15  # elements worked on at once: they stay in the processor's cache
+_BLOCK = 1 << 17  # elements worked on at once: they stay in the processor's cache
 _WIDE = 100  # from this many classes, torch's vectorised exp is worth its import
 _BITS = 1 / np.log(2)  # in a nat; exp2 is quicker than exp
 
@@ -49,12 +49,13 @@ def measure_scores(scores: Array, kind: str, labels: Array) -> Fields:
     scores = two_columns(scores, kind)
     sums, finish = (_odds_sums, _from_logits) if kind == "logits" else (_prob_sums, _from_probs)
     step = max(1, _BLOCK // scores.shape[1])
-    parts = []
+    parts, scratch = [], np.empty((2, min(step, len(scores)), scores.shape[1]))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for start in range(0, len(scores), step):
             block, block_labels = scores[start : start + step], labels[start : start + step]
             top = block.argmax(axis=1)
-            parts.append({"top": top, "rank": _rank(block, block_labels, top), **sums(block, top)})
+            rank = _rank(block, block_labels, top)
+            parts.append({"top": top, "rank": rank, **sums(block, top, scratch)})
         rows = join(parts)
         row = np.arange(len(scores))
         best, own = (scores[row, column].astype(np.float64) for column in (rows["top"], labels))
@@ -73,19 +74,20 @@ def _rank(scores: Array, labels: Array, top: Array) -> Array:
     return rank
 
 
-def _odds_sums(logits: Array, top: Array) -> Fields:
+def _odds_sums(logits: Array, top: Array, scratch: Floats) -> Fields:
     """Sums over each class's odds against the top one. Without that one, they cannot saturate."""
     row = np.arange(len(logits))
-    bits = logits.astype(np.float64)
+    bits, odds = scratch[:, : len(logits)]
+    bits[...] = logits
     if logits.shape[1] < _WIDE:
         bits -= bits[row, top, None]
         bits *= _BITS
-        odds = np.exp2(bits)
+        np.exp2(bits, out=odds)
     else:
         import torch
 
         largest = torch.from_numpy(bits[row, top, None])
-        odds = torch.from_numpy(bits).sub_(largest).mul_(_BITS).exp2().numpy()
+        torch.exp2(torch.from_numpy(bits).sub_(largest).mul_(_BITS), out=torch.from_numpy(odds))
     odds[row, top] = 0
     spread = np.vecdot(odds, bits)
     if (masked := np.isnan(spread)).any():  # 0 times a logit of -inf
@@ -111,10 +113,11 @@ def _from_logits(logits: Array, sums: Fields, best: Floats, own: Floats) -> Fiel
     }
 
 
-def _prob_sums(probs: Array, top: Array) -> Fields:
-    probs = probs.astype(np.float64)
-    logs = np.log(np.where(probs > 0, probs, 1))
-    return {"squares": np.vecdot(probs, probs), "entropy": -np.vecdot(probs, logs)}
+def _prob_sums(probs: Array, top: Array, scratch: Floats) -> Fields:
+    exact, logs = scratch[:, : len(probs)]
+    exact[...] = probs
+    np.log(np.where(exact > 0, exact, 1), out=logs)
+    return {"squares": np.vecdot(exact, exact), "entropy": -np.vecdot(exact, logs)}
 
 
 def _from_probs(probs: Array, sums: Fields, best: Floats, own: Floats) -> Fields:

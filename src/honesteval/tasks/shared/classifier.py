@@ -96,7 +96,7 @@ class Classifier:
 
     def labelled(self, targets: Array, name: str) -> Array:
         """Which samples of a set are not ignored."""
-        kept = targets != self.ignore_index
+        kept = targets != (-1 if self.ignore_index is None else self.ignore_index)
         if not kept.any():
             raise InputError(
                 f"every label of the {name} set is ignore_index ({self.ignore_index}).\n"

@@ -74,7 +74,8 @@ def main():
     for key, a, b in zip(KEYS, runs[0][0], theirs, strict=True):
         print(f"{key:12} honesteval [{a[0]:.4f}, {a[1]:.4f}]  scipy [{b[0]:.4f}, {b[1]:.4f}]")
     print(f"CPU time: honesteval {fast:.2f} s, scipy {slow:.1f} s: {slow / fast:.1f} times as fast")
+    return int(slow / fast < 20)
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

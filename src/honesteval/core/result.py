@@ -95,7 +95,7 @@ class Result:
         if name not in self._saved.sets:
             raise unknown("set of predictions", name, self._saved.sets)
         table = self._saved.table(name)
-        return table if self._saved.folder else copied(table)  # the caller may change them
+        return copied(table) if self._saved.folder is None else table  # the caller may change them
 
     @cached_property
     def _saved(self) -> Predictions:

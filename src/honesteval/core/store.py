@@ -65,7 +65,8 @@ class Predictions:
 
     def flush(self) -> None:
         for name, parts in self._pending.items():
-            fields = _join_alike(parts)
+            _refuse_unlike(parts)
+            fields = join(parts)
             shard = fields if self.folder is None else self._write(self.folder, name, fields)
             self.sets.setdefault(name, []).append(shard)
         self._pending.clear()
@@ -111,7 +112,10 @@ class Predictions:
     def table(self, name: str, measure: Callable[[Fields], Fields] = dict) -> Fields:
         """`measure` of every shard, beside the samples' identity, in id order and each once."""
         parts = [{**_identity(fields), **measure(fields)} for fields in self.shards(name)]
-        table = _each_once(_join_alike(parts))
+        _refuse_unlike(parts)
+        # A column at a time, so that the set is never held twice.
+        columns = {key: np.concatenate([part.pop(key) for part in parts]) for key in list(parts[0])}
+        table = _each_once(columns)
         self._identities[name] = identity_columns(table)
         return table
 
@@ -145,7 +149,7 @@ def _read(folder: Path, shard: dict[str, Any]) -> Fields:
     return shards.decode(data, path)
 
 
-def _join_alike(parts: list[Fields]) -> Fields:
+def _refuse_unlike(parts: list[Fields]) -> None:
     def layout(fields: Fields) -> dict[str, tuple[int, ...]]:
         return {key: column.shape[1:] for key, column in fields.items()}
 
@@ -157,7 +161,6 @@ def _join_alike(parts: list[Fields]) -> Fields:
                 f"and earlier ones {first}.\n"
                 "Make the model and the loader give the same fields and shapes throughout."
             )
-    return join(parts)
 
 
 def _each_once(table: Fields) -> Fields:

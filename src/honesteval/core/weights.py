@@ -22,6 +22,10 @@ class _Remembers:
             self._results[key] = function(self, *args)
         return self._results[key]
 
+    def forget(self) -> None:
+        """Free what was worked out; it is several times the size of the rows."""
+        self._results.clear()
+
 
 class Rows(_Remembers, Mapping[str, Array]):
     """A few numbers for each unit, in id order.
@@ -85,23 +89,27 @@ class Tally:
     """
 
     def __init__(self, cells: Array, size: int, values: Array | float = 1.0) -> None:
-        self._cells = cells if cells.ndim == 2 else cells[:, None]
+        self._cells = (cells if cells.ndim == 2 else cells[:, None]).astype(np.int32)
         self._values = np.broadcast_to(values, cells.shape).reshape(self._cells.shape)
         self._size = size
+        self._matrix: Any = None  # built for the first resamples, and then all that is kept
 
     def __call__(self, weights: Floats) -> Floats:
         """(resamples, units) to (resamples, cells)."""
-        if len(weights) > 1:
-            return np.ascontiguousarray((self._matrix @ weights.T).T)
-        amounts = (self._values * weights.T).ravel()
-        return np.bincount(self._cells.ravel(), amounts, self._size)[None].astype(np.float64)
+        if self._matrix is None and len(weights) == 1:
+            amounts = (self._values * weights.T).ravel()
+            return np.bincount(self._cells.ravel(), amounts, self._size)[None].astype(np.float64)
+        if self._matrix is None:
+            self._matrix = self._sparse()
+            del self._cells, self._values
+        return np.ascontiguousarray((self._matrix @ weights.T).T)
 
-    @cached_property
-    def _matrix(self) -> Any:
+    def _sparse(self) -> Any:
         from scipy.sparse import csc_array
 
         units, feeds = self._cells.shape
-        entries = self._values.ravel().astype(np.float64), self._cells.ravel()
-        matrix = csc_array((*entries, np.arange(units + 1) * feeds), (self._size, units), copy=True)
+        starts = np.arange(units + 1, dtype=np.int32 if units * feeds < 2**31 else np.int64) * feeds
+        entries = self._values.ravel().astype(np.float64), self._cells.ravel(), starts
+        matrix = csc_array(entries, (self._size, units))
         matrix.eliminate_zeros()
         return matrix

@@ -48,6 +48,8 @@ def score_panels(panels: Sequence[Panel], plan: Plan) -> Scores:
             values = {m.key: float(m.reduce(panel.rows.whole)[0]) for m in panel.metrics}
             finite = [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
             cis = intervals(panel.rows, finite, values, plan.seed) if plan.intervals else {}
+        if plan.intervals:
+            panel.rows.forget()
         for metric in panel.metrics:
             if metric.key in scores:
                 raise InputError(f"two metrics have the key {metric.key!r}.\nRename one.")

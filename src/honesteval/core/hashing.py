@@ -63,7 +63,7 @@ def row_hashes(array: Array) -> Array:
     joined = np.empty((len(rows), len(header) + rows.shape[1]), dtype=np.uint8)
     joined[:, : len(header)], joined[:, len(header) :] = np.frombuffer(header, np.uint8), rows
     short = joined.shape[1] < 1024  # then bytes objects are quicker to make than views
-    each = joined.view(f"V{joined.shape[1]}").ravel().tolist() if short else joined
+    each: Any = joined.view(f"V{joined.shape[1]}").ravel().tolist() if short else joined
     return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64, len(rows))
 
 

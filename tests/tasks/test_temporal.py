@@ -209,3 +209,18 @@ def test_channels_before_time_are_not_silently_read_as_a_late_start():
     loader = DataLoader(StimulusDuration(DATA, dsteps=6), 9)
     with pytest.warns(he.EvaluationWarning, match="6 on axis 2"):
         he.Evaluator(he.Temporal(3, layers="tap"), intervals=False).run(ChannelsFirst(), loader)
+
+
+def test_a_conv3d_with_as_many_channels_as_steps_is_not_silently_misread():
+    class Convolved(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.out = nn.Conv3d(1, 6, 1), nn.LazyLinear(3)
+
+        def forward(self, x):
+            return self.out(self.conv(x.transpose(1, 2)).transpose(1, 2).flatten(2))
+
+    net, loader = Convolved(), DataLoader(StimulusDuration(DATA, dsteps=6), 9)
+    net(next(iter(loader))[0])
+    with pytest.warns(he.EvaluationWarning, match="6 on axis 2"):
+        he.Evaluator(he.Temporal(3, layers="conv"), intervals=False, checks=False).run(net, loader)

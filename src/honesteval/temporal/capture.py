@@ -25,6 +25,7 @@ class Recorder:
     steps: int
     measures: Sequence[str]
     batch_first: bool | None = None  # known for torch's own recurrent layers
+    may_convolve_time: bool = False  # such a model holds its channels before its steps
     _first: Array | None = None  # only a second call shows that the first held a single step
     _calls: list[Fields] = field(default_factory=list)
 
@@ -70,7 +71,8 @@ class Recorder:
         if folded and (output.ndim in (2, 4) or not (by_sample or by_step)):
             frames, by_sample, by_step = output, True, True
         elif by_sample or by_step:
-            if shorter and not by_step and output.shape[2] == steps and self.batch_first is None:
+            suspect = (shorter and not by_step) or (by_sample and self.may_convolve_time)
+            if suspect and output.shape[2:3] == (steps,) and self.batch_first is None:
                 warn(
                     f"layer {self.name!r} gave {lead[1]:,} on axis 1, which is read as its steps, "
                     f"and {steps:,} on axis 2. If time is there, as after a Conv3d, its measures "
@@ -107,11 +109,13 @@ def recording(
     import torch
 
     recorders = []
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    convolves = any(isinstance(module, torch.nn.Conv1d | torch.nn.Conv3d) for module in modules)
     with ExitStack() as hooks:
         for name in layers:
             layer = find_layer(model, name)
             order = layer.batch_first if isinstance(layer, torch.nn.RNNBase) else None
-            recorders.append(Recorder(name, samples, steps, measures, order))
+            recorders.append(Recorder(name, samples, steps, measures, order, convolves))
             hooks.enter_context(captured(model, [name], keep=recorders[-1]))
         yield recorders
 

@@ -39,3 +39,25 @@ def test_jobs_in_other_processes_land_under_one_parent(
     assert [he.load(job["folder"]).confusion.sum() for job in jobs if job["saved"]] == [30, 60]
     parent, *children = runs_in(tmp_path / "outputs/mlflow.db")
     assert [child.data.tags["mlflow.parentRunId"] for child in children] == [parent.info.run_id] * 2
+
+
+def test_no_secret_reaches_the_job_files_of_submitit(cli, process, project, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="no launchers extra")
+    sweep = ("-m", "hydra/launcher=slurm_local", "tracking=none", "evaluator.intervals=false")
+    refused = cli("run", *sweep, *project, "data.dataset.token=hunter2-given")
+    assert refused.status == 2 and "oc.env" in refused.err and "hunter2" not in refused.err
+
+    (tmp_path / "conf/data").mkdir(parents=True)
+    dataset = "{_target_: mypkg.test_set, token: hunter2-in-a-file}"
+    (tmp_path / "conf/data/own.yaml").write_text(f"defaults: [custom, _self_]\ndataset: {dataset}")
+    jobs = (
+        "data=own,custom",
+        "data.dataset._target_=mypkg.test_set",
+        "data.name=${oc.env:OWN_TOKEN}",
+    )
+    words = ("--config-dir", "conf", *sweep, *project[:3], *jobs)
+    outcome = process("-m", "honesteval.run", *words, OWN_TOKEN="hunter2-in-a-variable")
+    assert outcome.status == 0, outcome.err
+    files = [file for file in (tmp_path / "outputs").rglob("*") if file.is_file()]
+    assert any(file.name.endswith("_result.pkl") for file in files)
+    assert [file for file in files if b"hunter2" in file.read_bytes()] == []

@@ -13,7 +13,7 @@ import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from honesteval.app import sweep
@@ -23,7 +23,7 @@ from honesteval.core.errors import CheckFailed, InputError, unknown
 from honesteval.core.files import to_json
 from honesteval.core.process import environment_defaults, unwinding_on_sigterm
 from honesteval.core.result import Result
-from honesteval.core.secrets import MASK, masked
+from honesteval.core.secrets import MASK, holds_secret, masked
 
 # Hydra's own logs and its .hydra folder would hold the overrides, passwords included.
 _SETTINGS = (
@@ -67,7 +67,11 @@ def _run_hydra(words: list[str], results: list[Result]) -> None:
     def task(config: DictConfig) -> float | None:
         hydra_config = HydraConfig.get()
         if hydra_config.mode == RunMode.MULTIRUN:
-            return sweep.run_member(lambda parent: _job(config, parent))
+            value = sweep.run_member(lambda parent: _job(config, parent))
+            if holds_secret(OmegaConf.to_container(config)):
+                with open_dict(config):
+                    config.clear()  # a launcher may save it with the job's result
+            return value
         try:
             results.append(_job(config, None))
         except Exception as error:  # left to Hydra, it would print the overrides, secrets and all

@@ -24,14 +24,14 @@ from honesteval.core import display
 from honesteval.core.errors import InputError
 from honesteval.core.files import to_json, write_json
 from honesteval.core.result import RESULTS, Result, load
-from honesteval.core.secrets import mask_text, masked
+from honesteval.core.secrets import holds_secret, mask_text, masked
 
 _COLUMNS = ("cls/Acc", "cls/MacroF1", "cls/NLL", "cal/ECE")
 _SUMMARY = "sweep.json"
 _watchers: list[Callable[[DictConfig], None]] = []
 
 
-class _Taken(BaseException):
+class _Refused(BaseException):
     """Not an `Exception`: Hydra would make a warning of that, and sweep all the same."""
 
 
@@ -53,14 +53,22 @@ def watching(active: bool) -> Iterator[list["Sweep"]]:
             stack.callback(_watchers.pop)
         try:
             yield sweeps
-        except _Taken as folder:
-            raise InputError(
-                f"{folder} already holds a sweep.\nName a new folder; none is overwritten."
-            ) from None
+        except _Refused as refusal:
+            raise InputError(str(refusal)) from None
 
 
 def _reports(hydra_config: Any) -> Path:
     return Path(hydra_config.sweep.dir).absolute() / f".jobs-{hydra_config.job.name}"
+
+
+def _refuse_secrets_in_job_files(config: DictConfig) -> None:
+    given: Any = OmegaConf.to_container(config)
+    given["hydra"] = given["hydra"]["overrides"]["task"]
+    if "submitit" in config.hydra.launcher._target_ and holds_secret(given):
+        raise _Refused(
+            "the config holds a secret, and submitit would write it into its job files.\n"
+            "Put the whole value into a variable, and give the key as ${oc.env:NAME}."
+        )
 
 
 class Sweep:
@@ -68,7 +76,10 @@ class Sweep:
         self._reports = _reports(config.hydra)
         self.folder = self._reports.parent
         if (self.folder / _SUMMARY).exists():
-            raise _Taken(self.folder)
+            raise _Refused(
+                f"{self.folder} already holds a sweep.\nName a new folder; none is overwritten."
+            )
+        _refuse_secrets_in_job_files(config)
         self._reports.mkdir(parents=True, exist_ok=True)
         stack.callback(shutil.rmtree, self._reports, ignore_errors=True)
         # Hydra writes the raw config here, passwords included; sweep.json takes its place.

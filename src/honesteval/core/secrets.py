@@ -61,3 +61,7 @@ def masked(value: Any, secret: bool = False) -> Any:
     if secret and not re.fullmatch(r"\$\{oc\.env:\w+\}", str(value)):
         return MASK
     return mask_text(value) if isinstance(value, str) else value
+
+
+def holds_secret(config: Any) -> bool:
+    return bool(masked(config) != config)

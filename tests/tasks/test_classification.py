@@ -257,7 +257,14 @@ def test_a_criterion_may_be_written_for_tensors():
 def test_the_energy_of_log_probabilities_is_warned_of():
     evaluator = he.Evaluator(he.Classification(2, ood_criterion="energy"), **QUICK)
     with pytest.warns(he.EvaluationWarning, match="log-probabilities"):
-        evaluator.run(nn.LogSoftmax(1), batch([[4, 0], [1, 0]]), ood=batch([[2, 0]]))
+        result = evaluator.run(nn.LogSoftmax(1), batch([[4, 0], [1, 0]]), ood=batch([[2, 0]]))
+    assert [check.code for check in result.checks] == ["ood-criterion"]
+    assert not evaluator.run(nn.Identity(), batch([[4, 0], [1, 0]]), ood=batch([[2, 0]])).checks
+
+
+def test_the_grouping_loss_as_a_named_metric_points_to_its_option():
+    with pytest.raises(he.InputError, match="Set the task's grouping_loss"):
+        he.score(he.Classification(2), targets=[0, 1], logits=np.eye(2), metrics="cls/GroupingLoss")
 
 
 def test_a_threshold_is_refused_for_predicted_labels():

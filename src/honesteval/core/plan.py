@@ -28,6 +28,7 @@ CHECK_CODES = (
     "train-overlap",
     "selected-on-test",
     "post-processing",
+    "ood-criterion",
 )
 Seed = Annotated[int, Interval(ge=0, lt=2**32)]
 

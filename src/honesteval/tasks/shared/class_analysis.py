@@ -40,7 +40,6 @@ class ClassAnalysis:
             metrics.append(grouping.grouping_loss(self.classifier.n_bins, source))
         entropy = probability.mean_entropy("Entropy")
         alone = [entropy, *ENSEMBLE_METRICS * ("disagreement" in rows)]
-        criteria.warn_if_normalised(self.criterion, rows)
         counts = self.classifier.counts(rows.whole)
         post = self._post
         tested, shifted = self._post_panels(post) if post else ([], [])
@@ -56,7 +55,10 @@ class ClassAnalysis:
             fitted=post.fitted if post else {},
             confusion=Confusion.of(rows["targets"], rows["predicted"], self.names),
             checks=self._checks,
-            warnings=post.warnings if post else [],
+            warnings=[
+                *(post.warnings if post else []),
+                *criteria.void_energy(self.criterion, rows),
+            ],
             tables=lambda: {"per_class": confusion.per_class_table(counts, self.names)},
             figures=lambda scores: self._figures(scores, tested),
             mistakes=lambda: class_exhibits.mistakes(rows, self.names),

@@ -156,6 +156,11 @@ class Classifier:
         ]
 
     def _named(self, key: str, columns: Container[str], others: Sequence[str] = ()) -> Metric:
+        if key == "cls/GroupingLoss":
+            raise InputError(
+                f"{key} needs the model's features, so it is an option and not a named metric.\n"
+                "Set the task's grouping_loss to true, or to a layer's name."
+            )
         needs = "nll"
         if metric := selective.selective_metric(key, errors):
             needs = "confidence"

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, refuse, to_numpy
-from honesteval.core.errors import InputError, warn
+from honesteval.core.errors import InputError
 from honesteval.core.options import UserCode, to_spec
+from honesteval.core.result import Check
 from honesteval.metrics.probability import logsumexp, two_columns
 
 Criterion = (
@@ -44,12 +45,15 @@ def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool, fitted: bool =
         )
 
 
-def warn_if_normalised(criterion: Criterion, measured: Mapping[str, Array]) -> None:
-    if criterion == "energy" and (np.abs(measured.get("ood_score", 1)) < 1e-4).all():
-        warn(
-            "the outputs are log-probabilities, whose energy is always 0, so the OOD metrics rank "
-            "rounding errors. Have the model return its logits, or use msp or entropy."
-        )
+def void_energy(criterion: Criterion, measured: Mapping[str, Array]) -> list[Check]:
+    # The tolerance allows for a log-softmax in bfloat16.
+    if criterion != "energy" or (np.abs(measured.get("ood_score", 1)) > 0.02).any():
+        return []
+    message = (
+        "the outputs are log-probabilities, whose energy is always 0, so the OOD metrics rank "
+        "rounding errors. Have the model return its logits, or use msp or entropy."
+    )
+    return [Check("ood-criterion", message)]
 
 
 def users_score(criterion: Callable[[Any], Any], scores: Array, ids: Array) -> Array:

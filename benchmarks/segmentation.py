@@ -77,7 +77,7 @@ def measure(name: str, images: int) -> None:
     print(json.dumps({**values, **times, "mb": peak / (1e6 if sys.platform == "darwin" else 1e3)}))
 
 
-def best_of(repeats: int, name: str, images: int) -> dict:
+def median_of(repeats: int, name: str, images: int) -> dict:
     command = [sys.executable, __file__, "--only", name, str(images)]
     runs = []
     for _ in range(repeats):
@@ -85,12 +85,12 @@ def best_of(repeats: int, name: str, images: int) -> dict:
         if done.returncode:
             sys.exit(done.stderr)
         runs.append(json.loads(done.stdout.splitlines()[-1]))
-    best = min(runs, key=lambda run: run["wall"])
+    middle = sorted(runs, key=lambda run: run["wall"])[repeats // 2]
     print(
-        f"{name}, {images} images: {best['wall']:.2f} s ({best['cpu']:.2f} s of CPU), peak "
-        f"{best['mb']:.0f} MB, mIoU {best['seg/mIoU']:.4f}, ECE {best['cal/ECE']:.4f}"
+        f"{name}, {images} images: {middle['wall']:.2f} s ({middle['cpu']:.2f} s of CPU), peak "
+        f"{middle['mb']:.0f} MB, mIoU {middle['seg/mIoU']:.4f}, ECE {middle['cal/ECE']:.4f}"
     )
-    return best
+    return middle
 
 
 def main() -> int:
@@ -101,13 +101,13 @@ def main() -> int:
     if args.only:
         measure(args.only[0], int(args.only[1]))
         return 0
-    ours = best_of(args.repeats, "honesteval", 20)
-    growth = best_of(1, "honesteval", 200)["mb"] / ours["mb"] - 1
+    ours = median_of(args.repeats, "honesteval", 20)
+    growth = median_of(1, "honesteval", 200)["mb"] / ours["mb"] - 1
     print(f"peak memory grows by {growth:.1%} from 20 to 200 images; the limit is 20%")
     if importlib.util.find_spec("torch_uncertainty") is None:
         print("torch-uncertainty is not installed, so the speed was not compared")
         return int(growth > 0.2)
-    theirs = best_of(args.repeats, "torch_uncertainty", 20)
+    theirs = median_of(args.repeats, "torch_uncertainty", 20)
     wall, cpu = (theirs[clock] / ours[clock] for clock in ("wall", "cpu"))
     print(f"{wall:.2f} times as fast ({cpu:.2f} in CPU time); the target is 1.5")
     return int(growth > 0.2 or wall < 1.5)

@@ -54,9 +54,10 @@ def against_peers(ours, peers, python, targets, keys, tolerance):
                     if abs(run["values"][key] - own["values"][key]) > tolerance:
                         sys.exit(f"{key}: {peer} has {run['values'][key]}, we {own['values'][key]}")
             ratio = min(times.values()) / own["seconds"]
+            each = (f"{peer} {s:.3f} s ({s / own['seconds']:.1f})" for peer, s in times.items())
             figures = (
                 f"{own['seconds']:.3f} s, {ratio:.1f} times as fast (target {target}) as the best "
-                f"of {', '.join(f'{peer} {seconds:.3f} s' for peer, seconds in times.items())}; "
+                f"of {', '.join(each)}; "
                 f"{own['seconds'] / reading:.1f} times one read of {reading:.4f} s"
             )
             report(f"{name}, {size[0]:,} x {size[1]:,}", figures, ratio >= target)
@@ -69,7 +70,8 @@ def counts(python):
 
 def metrics(python):
     keys = ("cls/Acc", "cls/NLL", "cls/Brier", "cal/ECE", "sc/AURC")
-    against_peers(["score", "evaluator"], ["torch_uncertainty"], python, (4, 3), keys, 1e-3)
+    peers = ("torch_uncertainty", "torch_uncertainty_metrics")
+    against_peers(["score", "evaluator"], peers, python, (4, 3), keys, 1e-3)
 
 
 def scale(python):

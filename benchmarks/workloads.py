@@ -161,6 +161,21 @@ def torch_uncertainty(logits, labels):
     return run
 
 
+def torch_uncertainty_metrics(logits, labels):
+    """The routine's collection of metrics alone: no Lightning, and no entropy."""
+    from torch_uncertainty.routines import ClassificationRoutine
+
+    loader = batches(logits, labels)
+
+    def run():
+        metrics = ClassificationRoutine(MODEL, logits.shape[1]).test_cls_metrics
+        for x, y in loader:
+            metrics.update(MODEL(x).softmax(1), y)
+        return {key.removeprefix("test/"): float(v) for key, v in metrics.compute().items()}
+
+    return run
+
+
 def timed(name, n, classes, repeats=3):
     run = globals()[name](*ready_logits(n, classes))
     found, seconds = run(), []

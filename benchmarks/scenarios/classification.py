@@ -114,7 +114,7 @@ SCENARIOS = [
         "1,000 classes",
         he.Classification(1000),
         many_classes,
-        {5000: 200, 30_000: 100},
+        {5000: 1000, 30_000: 300},
         population=6_000_000,
         compared=False,
     ),

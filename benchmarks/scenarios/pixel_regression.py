@@ -22,7 +22,7 @@ SCENARIOS = [
         f"depth by {pooling}",
         he.PixelRegression(dist_family="laplace", pooling=pooling),
         depth_maps,
-        {100: 400},
+        {100: 1000, 200: 1000},
         population=20_000,
     )
     for pooling in ("image", "pixel")

@@ -12,6 +12,4 @@ def autoencoder(data, model, n):
     return {"targets": targets, "predictions": {"reconstruction": targets + errors, "mask": mask}}
 
 
-SCENARIOS = [
-    Scenario("reconstruction", he.Reconstruction(), autoencoder, {200: 600}, population=100_000)
-]
+SCENARIOS = [Scenario("reconstruction", he.Reconstruction(), autoencoder, population=100_000)]

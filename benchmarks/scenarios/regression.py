@@ -36,7 +36,6 @@ SCENARIOS = [
         "regression, ensemble and OOD",
         he.Regression(dist_family="normal", ensemble=True),
         with_outsiders,
-        {200: 500},
         population=100_000,
     ),
 ]

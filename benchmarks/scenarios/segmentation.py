@@ -39,9 +39,15 @@ SCENARIOS = [
         "segmentation",
         he.Segmentation(CLASSES, ood_labels=True),
         images,
-        {50: 300},
+        {50: 1000, 200: 1000},
         population=20_000,
         only="^(?!cal/SmECE)",
     ),
-    Scenario("instances", he.InstanceSegmentation(n_classes=CLASSES), events, {100: 300}, 20_000),
+    Scenario(
+        "instances",
+        he.InstanceSegmentation(n_classes=CLASSES),
+        events,
+        {100: 1000, 200: 1000},
+        20_000,
+    ),
 ]

@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 
 import honesteval as he
+from honesteval.core.batches import Batch
 from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 
 SETS = ("train", "calibration", "test")
@@ -160,3 +161,13 @@ def test_the_example(cli):
     assert results["metrics"]["probe/Acc"]["value"] > 0.85 and results["checks"] == []
     leaking = cli("run", "experiment=probe", "data.pretrain=test", "tracking=none")
     assert leaking.status == 2 and "pretrain set are also in the test set" in leaking.err
+
+
+@pytest.mark.parametrize(("pooling", "expected"), [("mean", [2.0, 5.0]), ("first", [1.0, 5.0])])
+def test_padding_is_not_pooled(pooling, expected):
+    tokens = torch.tensor([[1.0, 3, 99], [99, 99, 5]])[..., None]
+    raw = {"x": tokens, "attention_mask": (tokens[..., 0] != 99).long()}
+    task, batch = he.Probe(2, pooling=pooling), Batch(raw, np.arange(2))
+    assert task.read(tokens, [0, 1], batch)["features"].ravel().tolist() == expected
+    with pytest.warns(he.EvaluationWarning, match="padding is pooled"):
+        task.read(tokens[:, :2], [0, 1], batch)

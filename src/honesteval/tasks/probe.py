@@ -15,7 +15,7 @@ from honesteval.core import batches
 from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, Fields, ragged, refuse, to_numpy
 from honesteval.core.batches import Batch, Step
-from honesteval.core.errors import InputError, sample_name
+from honesteval.core.errors import InputError, sample_name, warn
 from honesteval.core.hashing import mix, sample_seeds
 from honesteval.core.store import Predictions
 from honesteval.core.task import Analysis, Given, Task
@@ -114,6 +114,8 @@ class Probe(Task):
         )
         if by_point:
             return self._points(units, dense.by_unit(labels, n, "labels", ends), batch)
+        if features.ndim == 3 and self.pooling != "flatten":
+            units = _without_padding(units, batch)
         return {
             "features": self._pooled(units, batch.ids),
             "targets": checked.class_labels(labels, batch.ids, self.n_classes, self.ignore_index),
@@ -169,3 +171,16 @@ class Probe(Task):
         return linear_probe.analysis(
             saved, self.grid, self.names, self.absent_classes, left_out, seed
         )
+
+
+def _without_padding(units: list[Array], batch: Batch) -> list[Array]:
+    mask = batches.find(batch.raw, ["attention_mask"])
+    if mask is None or (real := to_numpy(mask) != 0).all():
+        return units
+    if real.shape != (len(units), len(units[0])):
+        warn(
+            f"the attention mask has shape {real.shape} and the features {len(units[0]):,} places, "
+            "so padding is pooled too. Use a batch size of 1, or pool inside the model."
+        )
+        return units
+    return [unit[own] for unit, own in zip(units, real, strict=True)]

@@ -181,3 +181,11 @@ def test_batches_follow_the_model_to_its_device(device):
     result = he.Evaluator(he.Classification(3), device=device).run(model, loader_of(X, Y))
     assert (result.confusion == expected["confusion"].numpy()).all()
     assert model.weight.device.type == "cpu"
+
+
+@pytest.mark.filterwarnings("error::honesteval.EvaluationWarning")
+def test_a_sigmoid_output_is_not_silently_read_as_a_logit():
+    batches = [(torch.tensor([[-2.0], [0.5], [3.0]]), torch.tensor([0, 1, 1]))]
+    assert he.evaluate(nn.Identity(), batches, 2)["accuracy"] == 1
+    with pytest.warns(he.EvaluationWarning, match="Remove the sigmoid"):
+        he.evaluate(nn.Sigmoid(), batches, 2)

@@ -49,10 +49,18 @@ def evaluate(
 
     def count() -> list[tuple[Array, Array]]:
         """Ids, and their cells of the matrix."""
-        return [
-            (ids, checked.class_labels(labels, ids, n_classes) * n_classes + _argmax(logits, ids))
-            for ids, logits, labels in _gathered(outputs())
-        ]
+        parts, sigmoid = [], True
+        for ids, logits, labels in _gathered(outputs()):
+            true = checked.class_labels(labels, ids, n_classes)
+            parts.append((ids, true * n_classes + _argmax(logits, ids)))
+            sigmoid = sigmoid and logits.shape[1] == 1 and 0 <= logits.min() <= logits.max() <= 1
+        if sigmoid and parts:
+            warn(
+                "[probabilities-as-logits] the model's single output is always between 0 and 1, "
+                "but it is read as a logit, so all above 0 is class 1. Remove the sigmoid, or use "
+                'Evaluator with Classification(2, output="probs").'
+            )
+        return parts
 
     with borrowed(model, [loader]), ranks.same_buffers(model):
         reading.start()

@@ -166,3 +166,10 @@ def test_the_example(cli):
 )
 def test_a_total_is_not_added_to_its_own_parts(output):
     assert run(lambda x: output).metrics["rec/Loss"].value == 3
+
+
+def test_a_comparison_under_other_masks_says_so():
+    def notices(seed):
+        return " ".join(he.compare(run(Halver()), run(Halver(), seed=seed)).pairs[0].notices)
+
+    assert "masked differently" in notices(1) and not notices(0)

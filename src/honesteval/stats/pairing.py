@@ -110,6 +110,12 @@ def notices(a: Result, b: Result) -> list[str]:
             f"{matched}: the inputs were not recorded. Make sure that they are the same samples "
             "in the same order, or give them ids."
         )
+    masks = [run._analysis.panels[0].rows.get("mask_hashes") for run in (a, b)]
+    if masks[0] is not None and masks[1] is not None and (masked := (masks[0] != masks[1]).sum()):
+        found.append(
+            f"{masked:,} of {n:,} samples were masked differently, so a difference may come from "
+            "the masks. Evaluate both with one seed and mask ratio."
+        )
     if ("groups" in first) != ("groups" in second):
         found.append("Only one of the runs was given groups; they are used for both.")
     if recorded(a.provenance, "data.classes") != recorded(b.provenance, "data.classes"):

@@ -45,7 +45,7 @@ def test_no_secret_reaches_the_job_files_of_submitit(cli, process, project, tmp_
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="no launchers extra")
     sweep = ("-m", "hydra/launcher=slurm_local", "tracking=none", "evaluator.intervals=false")
     refused = cli("run", *sweep, *project, "data.dataset.token=hunter2-given")
-    assert refused.status == 2 and "oc.env" in refused.err and "hunter2" not in refused.err
+    assert refused.status == 2 and "dataset.token" in refused.err and "hunter2" not in refused.err
 
     (tmp_path / "conf/data").mkdir(parents=True)
     dataset = "{_target_: mypkg.test_set, token: hunter2-in-a-file}"

@@ -7,6 +7,7 @@ from honesteval.core.secrets import masked
     "record",
     [
         {"api_key": "hunter2"},
+        {"db_pass": "hunter2"},
         {"db": {"password": 12345, "user": "me"}},
         {"credentials": {"id": ["hunter2"]}},
         {"accessToken": "hunter2"},
@@ -34,6 +35,7 @@ def test_what_is_no_secret_is_kept(tmp_path, monkeypatch):
         "tokenizer": "bert",
         "pad_token": "[PAD]",
         "bypass": "yes",
+        "low_pass": {"path": "blurred.npz"},
         "checkpoint_key": "ema",
         "token": "${oc.env:HF_TOKEN}",
         "command": ["evaluator.metrics=[sc/Cov@5Risk]", "tracking.uri=http://host:5000"],

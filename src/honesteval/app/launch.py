@@ -23,7 +23,7 @@ from honesteval.core.errors import CheckFailed, InputError, unknown
 from honesteval.core.files import to_json
 from honesteval.core.process import environment_defaults, unwinding_on_sigterm
 from honesteval.core.result import Result
-from honesteval.core.secrets import MASK, holds_secret, masked
+from honesteval.core.secrets import MASK, first_secret, masked
 
 # Hydra's own logs and its .hydra folder would hold the overrides, passwords included.
 _SETTINGS = (
@@ -68,7 +68,7 @@ def _run_hydra(words: list[str], results: list[Result]) -> None:
         hydra_config = HydraConfig.get()
         if hydra_config.mode == RunMode.MULTIRUN:
             value = sweep.run_member(lambda parent: _job(config, parent))
-            if holds_secret(OmegaConf.to_container(config)):
+            if first_secret(OmegaConf.to_container(config)):
                 with open_dict(config):
                     config.clear()  # a launcher may save it with the job's result
             return value

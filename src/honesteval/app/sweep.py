@@ -24,7 +24,7 @@ from honesteval.core import display
 from honesteval.core.errors import InputError
 from honesteval.core.files import to_json, write_json
 from honesteval.core.result import RESULTS, Result, load
-from honesteval.core.secrets import holds_secret, mask_text, masked
+from honesteval.core.secrets import first_secret, mask_text, masked
 
 _COLUMNS = ("cls/Acc", "cls/MacroF1", "cls/NLL", "cal/ECE")
 _SUMMARY = "sweep.json"
@@ -63,10 +63,10 @@ def _reports(hydra_config: Any) -> Path:
 
 def _refuse_secrets_in_job_files(config: DictConfig) -> None:
     given: Any = OmegaConf.to_container(config)
-    given["hydra"] = given["hydra"]["overrides"]["task"]
-    if "submitit" in config.hydra.launcher._target_ and holds_secret(given):
+    given |= dict(word.partition("=")[::2] for word in given.pop("hydra")["overrides"]["task"])
+    if "submitit" in config.hydra.launcher._target_ and (key := first_secret(given)):
         raise _Refused(
-            "the config holds a secret, and submitit would write it into its job files.\n"
+            f"{key} holds a secret, and submitit would write it into its job files.\n"
             "Put the whole value into a variable, and give the key as ${oc.env:NAME}."
         )
 

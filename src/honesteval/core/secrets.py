@@ -15,7 +15,11 @@ _SECRET_KEY = re.compile(
     r"|(api|access|private|secret|account|license)[_\-]?key(_id)?)$",
     re.IGNORECASE,
 )
-_TOKENISER_KEY = re.compile(r"(pad|eos|bos|cls|sep|unk|mask|class|reg)_token$")
+_HARMLESS_KEY = re.compile(
+    r"(pad|eos|bos|cls|sep|unk|mask|class|reg)_token$"
+    r"|(^|[._\-])(low|high|band|first|second|last|single|one|two|multi|forward|per)[_\-]?pass$",
+    re.IGNORECASE,
+)
 _URI_USER = re.compile(r"(?P<scheme>\w://)(?:(?P<user>[^\s:/@]*:)\S*|[^\s:/@]+)@")
 _ASSIGNMENT = re.compile(
     r"(?<![\w.\-/@])(?P<key>[\w.\-]+)(?:=|: ?)(?P<value>(?:Bearer |Basic )?[^\s&;,{}\[\]]+)"
@@ -23,7 +27,7 @@ _ASSIGNMENT = re.compile(
 
 
 def is_secret(key: object) -> bool:
-    return bool(_SECRET_KEY.search(str(key))) and not _TOKENISER_KEY.search(str(key))
+    return bool(_SECRET_KEY.search(str(key))) and not _HARMLESS_KEY.search(str(key))
 
 
 @functools.lru_cache(maxsize=1)
@@ -63,5 +67,10 @@ def masked(value: Any, secret: bool = False) -> Any:
     return mask_text(value) if isinstance(value, str) else value
 
 
-def holds_secret(config: Any) -> bool:
-    return bool(masked(config) != config)
+def first_secret(config: Any) -> str | None:
+    """The dotted key of a secret that the config spells out."""
+    for key, value in config.items():
+        if masked(value, is_secret(key)) != value:
+            inner = first_secret(value) if isinstance(value, Mapping) else None
+            return f"{key}.{inner}" if inner else str(key)
+    return None

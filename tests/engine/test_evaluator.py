@@ -1,7 +1,9 @@
 import hashlib
+import io
 import json
 import pickle
 import subprocess
+import warnings
 from collections import namedtuple
 
 import numpy as np
@@ -294,3 +296,64 @@ def test_bad_arguments_get_a_cause_and_a_remedy(call, message):
 def test_score_gives_the_values_of_a_live_run():
     live, scored = run(lambda x: x, PAIRS), he.score(TASK, targets=Y, logits=X)
     assert values(live) == values(scored)
+
+
+SITE = (np.arange(len(Y)) < 40).astype(int)
+RIGHT_AT_SITE_1 = torch.eye(3)[(Y + torch.from_numpy(1 - SITE)) % 3]
+
+
+def test_metadata_finds_its_samples_through_a_progress_bar():
+    tqdm = pytest.importorskip("tqdm", reason="the hf extra is not installed").tqdm
+    bar = tqdm(loader_of(RIGHT_AT_SITE_1, Y, shuffle=True, batch_size=10), file=io.StringIO())
+    slices = run(nn.Identity(), bar, metadata={"site": SITE}).slices["site"]
+    assert [slices[site]["cls/Acc"].value for site in "01"] == [0, 1]
+    assert bar.n == bar.total
+
+
+@pytest.mark.parametrize(
+    ("loader", "doubted"),
+    [
+        (lambda: (batch for batch in loader_of(X, Y, shuffle=True)), True),
+        (lambda: [{"x": X, "y": Y, "id": torch.arange(len(Y)).flip(0)}], True),
+        (lambda: PAIRS, False),
+        (lambda: DataLoader(Stream(), 9), False),
+    ],
+)
+def test_columns_that_may_miss_their_samples_are_warned_of(loader, doubted):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        run(nn.Identity(), loader(), groups=SITE)
+    assert any("in the order that they came" in str(w.message) for w in caught) == doubted
+
+
+def test_a_shifted_list_of_batches_keeps_the_groups_and_a_stream_says_that_it_cannot():
+    result = run(nn.Identity(), PAIRS, groups=SITE, shift=PAIRS)
+    assert (result.predictions("shift")["groups"] == SITE).all()
+    with pytest.warns(he.EvaluationWarning, match="does not get the test set's groups"):
+        run(nn.Identity(), PAIRS, groups=SITE, shift=iter(PAIRS))
+
+
+def test_a_slice_that_lacks_a_class_is_named():
+    result = run(nn.Identity(), [(X, Y)], metadata={"site": (Y == 2).int(), "fold": SITE})
+    (check,) = result.checks
+    assert check.code == "absent-classes" and "of site" in check.message
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"provenance": {"checkpoint": "best.pt"}}, "would replace a section"),
+        ({"provenance": "mine"}, "not a dict"),
+        ({"groups": ["a"] * (len(Y) - 1) + [float("nan")]}, "no value at position 119"),
+    ],
+)
+def test_what_would_spoil_the_record_is_refused(given, message):
+    with pytest.raises(he.InputError, match=message):
+        run(nn.Identity(), PAIRS, **given)
+    with pytest.raises(he.InputError, match=message):
+        he.score(TASK, targets=Y, logits=X, **given)
+
+
+def test_rescoring_under_a_new_seed_keeps_the_seed_of_the_predictions():
+    again = he.rescore(he.rescore(run(nn.Identity(), PAIRS), seed=1), seed=2)
+    assert (again.provenance["seed"], again.provenance["seed_of_predictions"]) == (2, 0)

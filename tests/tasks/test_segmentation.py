@@ -253,3 +253,11 @@ def test_the_example_runs_with_one_command(cli, tmp_path):
     assert results["checks"] == []
     for name in ("per_class_iou.png", "worst_images.png", "ood_roc.png", "per_sample.csv"):
         assert list((tmp_path / "run").rglob(name)), name
+
+
+def test_the_energy_of_log_probabilities_is_warned_of():
+    labels, logits = scene(classes=4)
+    task, logits = he.Segmentation(3, ood_labels=True, ood_criterion="energy"), logits[:, :3]
+    assert score(task, labels, logits=logits).checks == []
+    (check,) = score(task, labels, logits=torch.from_numpy(logits).log_softmax(1)).checks
+    assert check.code == "ood-criterion"

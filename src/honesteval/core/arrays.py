@@ -48,6 +48,8 @@ def ragged(items: Iterable[Array]) -> Array:
 def key_column(values: Any, what: str) -> Array:
     """Ids, groups or a metadata column, as int64 or as text."""
     column = to_numpy(values)
+    if column.dtype.kind == "U" and isinstance(values, list | tuple) and "nan" in column:
+        column = np.array(values, dtype=object)  # beside text, NumPy spells a NaN out
     column = column[:, 0] if column.ndim == 2 and column.shape[1] == 1 else column
     if column.ndim != 1:
         raise InputError(f"{what} has shape {column.shape}.\nGive one value a sample.")

@@ -16,6 +16,7 @@ from honesteval.core.metric import Panel
 from honesteval.core.options import build, validate, with_user_code
 from honesteval.core.result import Check, Result, Scores
 from honesteval.core.store import Predictions
+from honesteval.core.weights import Rows
 
 _TASKS: dict[str, type["Task"]] = {}
 
@@ -44,6 +45,7 @@ class Analysis:
     fitted: dict[str, Any] = field(default_factory=dict)  # saved as fitted.json
     confusion: Confusion | None = None
     checks: Callable[[], list[Check]] = list
+    slice_checks: Callable[[Rows], list[Check]] = lambda rows: []  # on part of the first panel
     warnings: list[Check] = field(default_factory=list)  # reported even where checks are off
     files: Callable[[Result, Path], None] = lambda result, folder: None  # exports on request
     tables: Callable[[], dict[str, Table]] = dict  # each saved as NAME.csv

@@ -1,6 +1,6 @@
 """`Evaluator`: runs a model once, saves its predictions, and scores them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from honesteval.core.arrays import Fields
-from honesteval.core.batches import Step
+from honesteval.core.batches import Step, count_samples
 from honesteval.core.errors import InputError, warn
 from honesteval.core.files import PathLike
 from honesteval.core.hashing import UNREADABLE
-from honesteval.core.options import conform, to_spec
+from honesteval.core.options import conform
 from honesteval.core.overlap import refuse_fitting_on_scored
 from honesteval.core.plan import Plan
 from honesteval.core.result import Result
@@ -26,7 +26,7 @@ from honesteval.engine.loop import Loop
 from honesteval.engine.ranks import Ranks
 from honesteval.engine.reading import Reading, input_of, input_of_several
 from honesteval.engine.recording import Recording
-from honesteval.engine.scoring import merged
+from honesteval.engine.scoring import merged, users_provenance
 from honesteval.engine.sets import named_loaders, severities
 from honesteval.engine.sharing import reading_for
 from honesteval.engine.state import borrowed
@@ -115,7 +115,7 @@ class Evaluator:
                 {"model": {"weights_sha256": weights_sha256(digests)}},
                 {"hardware": {"processes": loop.ranks.size}},
                 describing.describe_dataset(readings[TEST].dataset),
-                to_spec(provenance or {}),
+                users_provenance(provenance),
             )
             loop.ids_only = out is not None and not loop.ranks.is_first
             loop.ranks.on_first(
@@ -162,5 +162,13 @@ class Evaluator:
 
 def _shifted(name: str, reading: Reading, columns: Fields) -> Fields:
     """A shifted set as long as the test set is taken for its copy, and keeps its groups."""
-    alike = "groups" in columns and reading.size == len(columns["groups"])
-    return {"groups": columns["groups"]} if alike and name.startswith("shift") else {}
+    if "groups" not in columns or not name.startswith("shift"):
+        return {}
+    in_a_list = isinstance(reading.loader, Sequence)
+    size = sum(map(count_samples, reading.loader)) if in_a_list else reading.size
+    if size is None:
+        warn(
+            f"the {name} set has no length, so it does not get the test set's groups, and its "
+            "intervals take every sample as independent. Give a DataLoader over a dataset."
+        )
+    return {"groups": columns["groups"]} if size == len(columns["groups"]) else {}

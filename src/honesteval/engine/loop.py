@@ -8,7 +8,7 @@ from typing import Any
 
 from honesteval.core.arrays import Fields, copied, size_in_bytes, take
 from honesteval.core.batches import Batch, Step, count_samples, split
-from honesteval.core.errors import InputError
+from honesteval.core.errors import InputError, warn
 from honesteval.core.hashing import batch_seed, content_hash
 from honesteval.core.result import Check
 from honesteval.core.seeding import reseed, torch_generators
@@ -52,6 +52,12 @@ class Loop:
         if reading.size is None:
             count = sum(len(seen[0]) for seen in reading.seen)
             self.ranks.each(lambda: refuse_other_length(columns, count))
+        if columns and reading.order_in_doubt():
+            warn(
+                f"groups and metadata were matched to the {name} samples in the order that they "
+                "came, which is wrong if they were shuffled or read by several workers. Give a "
+                "DataLoader over a dataset with an index, without a wrapper."
+            )
         self.ranks.each(self.saved.flush)
 
     def _pieces(self, name: str, reading: Reading, columns: Fields, done: Done) -> Iterator[Piece]:

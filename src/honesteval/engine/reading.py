@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -95,6 +95,9 @@ class Reading:
     """
 
     def __init__(self, loader: Any, input_of: InputOf | None = None, pin: bool = False) -> None:
+        self._bar = None
+        if hasattr(loader, "set_postfix") and hasattr(loader, "iterable"):  # tqdm hides the sampler
+            self._bar, loader = loader, loader.iterable
         indexed = isinstance(loader, Dataset) and not isinstance(loader, IterableDataset)
         if indexed or hasattr(loader, "shape") or not hasattr(loader, "__iter__"):
             raise InputError(
@@ -140,6 +143,19 @@ class Reading:
             self.first = raw if self.first is None else self.first
             self.seen.append((_ids(raw, self._default_ids(positions)), positions, hashes))
             yield Loaded(raw, *self.seen[-1])
+            if self._bar is not None:
+                self._bar.update()
+        if self._bar is not None:
+            self._bar.close()
+
+    def order_in_doubt(self) -> bool:
+        """After the pass: whether the order of a stream's samples may not be the dataset's."""
+        if not self.streamed or not self.seen:
+            return False
+        plain = isinstance(self.loader, Sequence | DataLoader | IterableDataset)
+        ids, positions = (np.concatenate([seen[part] for seen in self.seen]) for part in (0, 1))
+        shuffled = np.array_equal(np.sort(ids), positions) and not np.array_equal(ids, positions)
+        return shuffled or not plain or getattr(self.loader, "num_workers", 0) > 1
 
     @property
     def _drops_last(self) -> bool:

@@ -42,6 +42,8 @@ def rescore(
         },
     }
     del record["evaluation"]
+    if plan.seed != record["seed"]:  # what was drawn while the model ran is not drawn again
+        record.setdefault("seed_of_predictions", record["seed"])
     if "name" in record:
         record["name"] = f"{record['name'].removesuffix(' rescored')} rescored"
     if "config" in record:

@@ -17,7 +17,7 @@ from honesteval.core.store import SHARD_BYTES, TEST, Predictions
 from honesteval.core.task import Given, Task
 from honesteval.engine import folder
 from honesteval.engine.columns import refuse_other_length, sample_columns
-from honesteval.engine.scoring import base_provenance, conclude, merged
+from honesteval.engine.scoring import base_provenance, conclude, merged, users_provenance
 
 
 def score(
@@ -59,7 +59,7 @@ def score(
         folder.refuse_taken(out)
     given = {"targets": targets, kinds[0]: offered[kinds[0]], "confidence": confidence}
     saved = _adopt(plan, kinds[0], given, ids, sample_columns(groups, metadata))
-    record = merged(base_provenance(split), environment(), to_spec(provenance or {}))
+    record = merged(base_provenance(split), environment(), users_provenance(provenance))
     result = conclude(plan, saved, masked(record))
     with folder.claimed(out) as claimed, folder.publishing(tracking, record["id"]) as publish:
         publish(result, claimed)

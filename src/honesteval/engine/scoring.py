@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from honesteval.core.errors import InputError
+from honesteval.core.errors import InputError, listed
 from honesteval.core.files import FORMAT
 from honesteval.core.hashing import fingerprint
 from honesteval.core.metric import Metric, Panel
+from honesteval.core.options import to_spec
 from honesteval.core.plan import Plan
 from honesteval.core.result import Check, Result, Score, Scores
 from honesteval.core.store import METADATA, TEST, Predictions
+from honesteval.core.task import Analysis
 from honesteval.core.weights import Rows
 from honesteval.engine.sample_checks import sample_checks
 from honesteval.stats.intervals import Interval, intervals
@@ -26,7 +28,7 @@ def conclude(plan: Plan, saved: Predictions, provenance: dict[str, Any]) -> Resu
     metrics |= analysis.exact | {key: Score.from_json(score) for key, score in measured.items()}
     checks = [Check(**check) for check in saved.facts.get("checks", [])]
     if plan.checks:
-        checks += sample_checks(saved) + analysis.checks()
+        checks += sample_checks(saved) + analysis.checks() + _slice_checks(analysis)
     result = Result(
         plan.task.name,
         metrics,
@@ -94,6 +96,20 @@ def _slices(panels: Sequence[Panel], plan: Plan) -> dict[str, dict[str, Scores]]
     return slices
 
 
+def _slice_checks(analysis: Analysis) -> list[Check]:
+    """One check a metadata column, with the message of the first slice that fires."""
+    rows, found = analysis.panels[0].rows, []
+    for column in sorted(key for key in rows if key.startswith(METADATA)):
+        slices = ((str(v), rows.take(rows[column] == v)) for v in np.unique(rows[column]))
+        fired = {value: own for value, part in slices if (own := analysis.slice_checks(part))}
+        if fired:
+            value, (first, *_) = next(iter(fired.items()))
+            name = column.removeprefix(METADATA)
+            where = f"in the slices {listed(fired)} of {name}. In {value}"
+            found.append(Check(first.code, f"{where}, {first.message}"))
+    return found
+
+
 def _describe(plan: Plan, saved: Predictions) -> dict[str, Any]:
     def samples(name: str) -> dict[str, Any]:
         identity = saved.identity(name)
@@ -118,6 +134,21 @@ def base_provenance(split: str | None) -> dict[str, Any]:
         "model": {"weights_sha256": None},
         "data": {"split": "unspecified" if split is None else str(split), **data},
     }
+
+
+def users_provenance(given: Any) -> dict[str, Any]:
+    record = to_spec(given or {})
+    if not isinstance(record, dict):
+        raise InputError(
+            'provenance is not a dict.\nGive one such as {"data": {"revision": "v2"}}.'
+        )
+    for key in ("checkpoint", "model", "data", "evaluation", "files", "hardware", "versions"):
+        if not isinstance(record.get(key, {}), dict):
+            raise InputError(
+                f"provenance[{key!r}] would replace a section of the record.\n"
+                f'Give a dict to add to it, such as {{"{key}": {{"note": ...}}}}.'
+            )
+    return record
 
 
 def merged(*records: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def _set_mode(module: torch.nn.Module, training: bool) -> None:
 @contextlib.contextmanager
 def random_state_kept(loaders: Iterable[Any] = ()) -> Iterator[None]:
     generators = list(torch_generators())
-    for loader in loaders:
+    for given in loaders:
+        loader = getattr(given, "iterable", given)  # inside tqdm
         inner = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
         for owner in (loader, getattr(loader, "sampler", None), inner):
             if isinstance(generator := getattr(owner, "generator", None), torch.Generator):

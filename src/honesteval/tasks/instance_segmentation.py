@@ -184,19 +184,25 @@ class InstanceSegmentation(Task):
             exact=sets.severities(saved),
             confusion=review.confusion_of(rows, matcher.names) if matcher.names else None,
             checks=lambda: self._checks(rows),
+            slice_checks=self._absent_classes,
             tables=lambda: self._tables(rows),
             figures=lambda scores: self._figures(saved, rows, scores),
             mistakes=lambda: review.worst_first(_per_sample(rows), "PQ"),
         )
 
+    def _absent_classes(self, rows: Rows) -> list[Check]:
+        if not (names := self._matcher.names):
+            return []
+        panoptic, (counts, iou) = self._matcher.panoptic_means, self._matcher.by_class(rows.whole)
+        quality = instances.panoptic_quality(counts, iou)
+        return class_checks.absent_classes(panoptic, counts, names, "macro PQ", lambda _: quality)
+
     def _checks(self, rows: Rows) -> list[Check]:
         names, means = self._matcher.names, self._matcher.matched_means
         if not names or not rows["matches"].any():
             return []
-        panoptic, (counts, iou) = self._matcher.panoptic_means, self._matcher.by_class(rows.whole)
-        quality = instances.panoptic_quality(counts, iou)
         return [
-            *class_checks.absent_classes(panoptic, counts, names, "macro PQ", lambda _: quality),
+            *self._absent_classes(rows),
             *review.class_order(rows.take(rows["matches"] > 0), names),
             *class_checks.no_better_than_majority(means.counts(rows.whole), names),
         ]

@@ -225,6 +225,8 @@ class Segmentation(Task):
         metrics = self._metrics(rows, saved.sets, extras)
         entropy = self._noted([pixel_metrics.entropy("Entropy")] if "entropy" in rows else [])
         detections, panels = self._detections(tables, extras)
+        scored = detections and self.ood_criterion == "energy"
+        ood_scores = np.concatenate(rows["ood/scores"]) if scored else None
         return Analysis(
             panels=[
                 Panel(rows, metrics, TEST),
@@ -234,6 +236,8 @@ class Segmentation(Task):
             exact=sets.severities(saved),
             confusion=review.confusion_of(rows, self.names),
             checks=lambda: review.checks(rows, self._means, self.names),
+            slice_checks=lambda part: review.absent_classes(part, self._means, self.names),
+            warnings=criteria.void_energy(self.ood_criterion, ood_scores),
             tables=lambda: review.tables(rows, self._means, self.names),
             figures=lambda scores: [
                 *review.count_figures(saved, rows, self._means, self.names),

@@ -55,9 +55,10 @@ class ClassAnalysis:
             fitted=post.fitted if post else {},
             confusion=Confusion.of(rows["targets"], rows["predicted"], self.names),
             checks=self._checks,
+            slice_checks=self._absent_classes,
             warnings=[
                 *(post.warnings if post else []),
-                *criteria.void_energy(self.criterion, rows),
+                *criteria.void_energy(self.criterion, rows.get("ood_score")),
             ],
             tables=lambda: {"per_class": confusion.per_class_table(counts, self.names)},
             figures=lambda scores: self._figures(scores, tested),
@@ -118,6 +119,10 @@ class ClassAnalysis:
         shifted = sets.shift_panels(self.saved, rows_of, metrics)
         return [Panel(rows, metrics)], [replace(panel, source=None) for panel in shifted]
 
+    def _absent_classes(self, rows: Rows) -> list[Check]:
+        counts = self.classifier.counts(rows.whole)
+        return class_checks.absent_classes(self.classifier.means, counts, self.names)
+
     def _checks(self) -> list[Check]:
         rows = self._rows
         counts = self.classifier.counts(rows.whole)
@@ -127,7 +132,7 @@ class ClassAnalysis:
             for part in (half, ~half)
         )
         checks = [
-            *class_checks.absent_classes(self.classifier.means, counts, self.names),
+            *self._absent_classes(rows),
             *class_checks.class_order(fit, rest, int((~half).sum())),
             *class_checks.no_better_than_majority(counts, self.names),
         ]

@@ -45,9 +45,9 @@ def refuse_unfit(criterion: Criterion, kind: str, ensemble: bool, fitted: bool =
         )
 
 
-def void_energy(criterion: Criterion, measured: Mapping[str, Array]) -> list[Check]:
+def void_energy(criterion: Criterion, scores: Array | None) -> list[Check]:
     # The tolerance allows for a log-softmax in bfloat16.
-    if criterion != "energy" or (np.abs(measured.get("ood_score", 1)) > 0.02).any():
+    if criterion != "energy" or scores is None or (np.abs(scores) > 0.02).any():
         return []
     message = (
         "the outputs are log-probabilities, whose energy is always 0, so the OOD metrics rank "

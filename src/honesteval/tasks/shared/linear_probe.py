@@ -118,6 +118,9 @@ def analysis(
             *_never_fitted(fit, test, names),
             *class_checks.no_better_than_majority(counts, names),
         ],
+        slice_checks=lambda part: class_checks.absent_classes(
+            means, means.counts(part.whole), names
+        ),
         tables=lambda: {"per_class": confusion.per_class_table(counts, names), "grid": search},
         figures=lambda scores: [_search_figure(search, best)],
     )

@@ -23,10 +23,14 @@ def confusion_of(rows: Rows, names: Sequence[str]) -> Confusion:
     return Confusion.of(true, predicted, names, count)
 
 
+def absent_classes(rows: Rows, means: ClassMeans, names: Sequence[str]) -> list[Check]:
+    counts = means.counts(rows.whole)
+    return class_checks.absent_classes(means, counts, names, "mIoU", pixel_metrics.iou)
+
+
 def checks(rows: Rows, means: ClassMeans, names: Sequence[str]) -> list[Check]:
     counts = means.counts(rows.whole)
-    found = class_checks.absent_classes(means, counts, names, "mIoU", pixel_metrics.iou)
-    found += class_order(rows, names)
+    found = absent_classes(rows, means, names) + class_order(rows, names)
     # Where nearly all is background, a useful model can still trail it in pixel accuracy.
     recalls = confusion.recall(counts)[counts.labelled > 0]
     if recalls.mean() < 0.25 + 0.75 / len(recalls):

@@ -62,6 +62,16 @@ def test_probability_columns_are_matched_by_name(read, header):
         ("y,p1,p2,p3|0,.8,.1,.1|2,.1,.1,.8", {}, "1 2 3", {"targets": [0, 2]}),
         ("y,p_1,p_-1|-1,.2,.8|1,.7,.3", {}, "-1 1", {"probs": [[0.8, 0.2], [0.3, 0.7]]}),
         ("y,p0,p1|True,.2,.8|False,.7,.3", {}, "0 1", {"targets": [1, 0]}),
+        ("y,prob_yes,prob_no|True,.8,.2|False,.3,.7", {}, "yes no", {"targets": [0, 1]}),
+        ("y,prob_0|yes,.2|no,.7", {}, "yes no", {"probs": [0.2, 0.7], "targets": [0, 1]}),
+        ("y,prob_negative|1,.25|0,.75", {}, "0 1", {"probs": [[0.25, 0.75], [0.75, 0.25]]}),
+        (
+            "y,c0,c2,c1|1,.1,.2,.7|2,.1,.8,.1",
+            {},
+            "0 1 2",
+            {"probs": [[0.1, 0.7, 0.2], [0.1, 0.1, 0.8]]},
+        ),
+        (",y,pred|a.png,u,u|b.png,v,v|c.png,v,w", {}, "u v w", {"targets": [0, 1, 1]}),
         ("y,logit_0,logit_1|1,-1,2|0,3,1", {}, "0 1", {"logits": [[-1, 2], [3, 1]]}),
         ("y,u,v|1,-1,2|0,3,1", {"logits": "V,u"}, "v u", {"logits": [[2, -1], [1, 3]]}),
         ("y,p_a,p_b|a,.9,.1", {"classes": ["b", "a"]}, "b a", {"probs": [[0.1, 0.9]]}),
@@ -226,3 +236,27 @@ def test_maps_pair_up_by_the_ids_in_their_names(read):
         (10, 10, 10),
     }
     assert reading.options == {"n_classes": 11}
+
+
+def test_a_real_id_joins_files_before_a_counter_does(read):
+    reading = read("index,scan_id,pred|0,b,v|1,a,u", "index,scan_id,y|0,a,u|1,b,v")
+    assert given(reading)["targets"] == given(reading)["predictions"] == [1, 0]
+    reading = read("index,site_id,pred|1,a,v|0,a,u", "index,site_id,y|0,a,u|1,a,v")
+    assert given(reading)["ids"] == [1, 0]
+
+
+def test_arrays_with_ids_are_not_paired_in_order(read):
+    with pytest.raises(InputError, match="--id HERE,THERE"):
+        read({"ids": [2, 1], "pred": [0.5, 1.5]}, "id,y|1,1.5|2,0.5")
+
+
+def test_outputs_pair_by_name(read):
+    reading = read("y_a,y_b,pred_b,pred_a|.5,7.5,7.5,.5", target="y_*", pred="pred_*")
+    assert given(reading)["predictions"] == [[0.5, 7.5]]
+
+
+def test_points_between_semicolons_may_set_off_thousands(read):
+    content = "y;pred|2.873;2.791|950;1.020"
+    with pytest.raises(InputError, match="--decimal"):
+        read(content, task="regression")
+    assert given(read(content, task="regression", decimal=","))["targets"] == [2873, 950]

@@ -78,7 +78,8 @@ def _header_row(top: list[list[str]], lines: Array) -> int:
         apart = lines[at + 1] > lines[at] + 1 and lines[at + 2] == lines[at + 1] + 1
         numbers = any(all(map(_NUMBER.fullmatch, cells)) for cells in zip(*below, strict=False))
         whole = counts[at + 1] >= usual and _spaces(following) <= max(_spaces(row), 1)
-        if not (counts[at] < counts[at + 1] or (whole and (apart or numbers))):
+        unnamed_index = not row[0] and 1 < counts[at] == len(row) - 1
+        if not (counts[at] + unnamed_index < counts[at + 1] or (whole and (apart or numbers))):
             return at
     return min(TITLE_ROWS, len(top) - 1) if len(top) > 2 else 0
 

@@ -234,7 +234,8 @@ class Table(Named):
         if self._decimal or not _is_text(self._columns[self.name(name)].type):
             return cells.parse(text, self._decimal or ".")
         with contextlib.suppress(pa.ArrowInvalid):
-            if "," not in self._marks:
+            # Semicolons are usual where the point sets off thousands.
+            if self._marks == ["."] or not (self._marks or self.form.get("delimiter") == ";"):
                 return cells.floats(text)
         with contextlib.suppress(pa.ArrowInvalid):
             if self._marks == [","] and self.form.get("delimiter") != ",":

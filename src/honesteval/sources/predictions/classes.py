@@ -9,15 +9,9 @@ from honesteval.core.errors import InputError, listed, unknown, warn
 from honesteval.core.labels import MAX_CLASSES
 from honesteval.sources.class_names import candidates, folded, whole_number
 from honesteval.sources.predictions import reading as usual
-from honesteval.sources.predictions.labels import Labels, occurring
+from honesteval.sources.predictions.labels import Labels, occurring, side_of, two_sides
 from honesteval.sources.predictions.reading import Reading, Source
 from honesteval.sources.predictions.score_columns import Scores, class_in, class_spellings
-
-# A negative class and a positive one, whose names say which is which.
-_PAIRS = (
-    *(("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")),
-    *(("neg", "pos"), ("negative", "positive")),
-)
 
 
 def read(reading: Reading, scores: Scores | None, predicted: list[str]) -> None:
@@ -90,13 +84,14 @@ def _settle(reading: Reading, names: list[str], targets: Labels) -> None:
             "the labels are whole numbers, so they index the classes from left to right: "
             + listed(f"{index} is {name}" for index, name in enumerate(names))
         )
+    elif not targets.numeric and not all(candidates(targets.classes, names)):
+        reading.notes.append(listed(f"the label {name} is {names[at]}" for at, name in pairs))
 
 
 def _positive(reading: Reading, names: Sequence[str]) -> int | None:
     given = reading.request.positive
     if given is None:
-        spelt = tuple(map(folded, names))
-        return 1 if spelt in _PAIRS else 0 if spelt[::-1] in _PAIRS else None
+        return sides.index(1) if (sides := two_sides(names)) else None
     if len(match := candidates([given], names)[0]) == 1:
         return match[0]
     if given in ("0", "1") and all(whole_number(name) is None for name in names):
@@ -211,6 +206,9 @@ def _one_score(
             f"Give --pred {vague} --confidence {column}, or --probs {column}",
         )
     named = next(filter(None, candidates([class_in(column), column], names)), [])
+    named = named or [
+        at for at, side in enumerate(two_sides(names)) if side == side_of(class_in(column))
+    ]
     scored = named[0] if len(named) == 1 else _positive(reading, names)
     if scored is None and reading.request.classes:
         scored = 1

@@ -14,7 +14,7 @@ from honesteval.sources.array_table import ArrayTable
 from honesteval.sources.predictions import classes, joining, maps
 from honesteval.sources.predictions import reading as usual
 from honesteval.sources.predictions.reading import Reading, Request, Source
-from honesteval.sources.predictions.score_columns import find_scores, stacked
+from honesteval.sources.predictions.score_columns import class_spellings, find_scores, stacked
 from honesteval.sources.tables import read_table
 
 TASKS = ("classification", "regression", *maps.TASKS)
@@ -204,6 +204,7 @@ def _read_regression(reading: Reading, predicted: list[str]) -> None:
             columns["std"] = reading.chosen(request.std)
         elif len(columns["pred"]) == 1 and (std := reading.usual(usual.DEVIATIONS, "--std")):
             columns["std"] = [std]
+    columns = {role: _as_targets(names, reading) for role, names in columns.items()}
     for role, names in columns.items():
         reading.use(role, names)
     values = {role: stacked(source, names) for role, names in columns.items()}
@@ -221,3 +222,12 @@ def _read_regression(reading: Reading, predicted: list[str]) -> None:
         reading.notes.append("each prediction is a normal distribution with that deviation")
         values = {"loc": values["pred"], "scale": values["std"]}
     reading.arguments["predictions"] = values["pred"] if list(values) == ["pred"] else values
+
+
+def _as_targets(columns: list[str], reading: Reading) -> list[str]:
+    """`pred_b` and `pred_a` in the order of `y_a` and `y_b`."""
+    for own in class_spellings(columns) if len(columns) > 1 else ():
+        for wanted in class_spellings(reading.roles["target"]):
+            if sorted(own) == sorted(wanted):
+                return [columns[own.index(name)] for name in wanted]
+    return columns

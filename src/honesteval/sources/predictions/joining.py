@@ -17,7 +17,7 @@ def pair_rows(reading: Reading) -> None:
         return _use_usual_ids(reading)
     elif shared := _shared_id(reading):
         names = source.name(shared), truth.name(shared)
-    elif isinstance(source, ArrayTable) or isinstance(truth, ArrayTable):
+    elif ArrayTable in (type(source), type(truth)) and not (source.find(*IDS) and truth.find(*IDS)):
         return _use_usual_ids(reading)
     else:
         raise reading.unclear(
@@ -49,9 +49,18 @@ def _use_usual_ids(reading: Reading) -> None:
 
 def _shared_id(reading: Reading) -> str | None:
     shared = [name for name in reading.source.names if name in reading.truth]
-    usual = [name for name in reading.source.find(*IDS, *COUNTERS) if name in shared]
-    found = usual or [name for name in shared if name.lower().endswith(("id", "name"))]
+    usual, counters = (
+        [n for n in reading.source.find(*own) if n in shared] for own in (IDS, COUNTERS)
+    )
+    named = [n for n in shared if n.lower().endswith(("id", "name")) and n not in counters]
+    # A counter comes last: each file may have been numbered after it was sorted.
+    found = usual or [n for n in named if not counters or _tells_rows_apart(reading, n)] or counters
     return found[0] if len(found) == 1 or reading.source.find("id") == found[:1] != [] else None
+
+
+def _tells_rows_apart(reading: Reading, name: str) -> bool:
+    keys = reading.source.keys(name, "")
+    return len(np.unique(keys)) == len(keys)
 
 
 def _distinct_ids(source: Source, name: str) -> Array:

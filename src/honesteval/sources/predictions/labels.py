@@ -12,6 +12,18 @@ from honesteval.sources.class_names import candidates, folded, whole_number
 from honesteval.sources.predictions.reading import Reading, Source
 
 _BITS = {"false": "0", "true": "1"}
+_SIDES = (("0", "-1", "false", "no", "neg", "negative"), ("1", "true", "yes", "pos", "positive"))
+
+
+def side_of(name: str) -> int | None:
+    """0 for a name that says it is the negative class, and 1 for the positive."""
+    return next((side for side, words in enumerate(_SIDES) if folded(name) in words), None)
+
+
+def two_sides(names: Sequence[str]) -> list[int | None]:
+    """The side of each, if they are a negative and a positive class."""
+    sides = [side_of(name) for name in names]
+    return sides if sides in ([0, 1], [1, 0]) else []
 
 
 @dataclass
@@ -48,6 +60,8 @@ class Labels:
     def places(self, names: Sequence[str]) -> list[int]:
         """Each distinct label's class by name, or -1. Whole numbers may be indices instead."""
         places = [match[0] if len(match) == 1 else -1 for match in candidates(self.classes, names)]
+        if -1 in places and not self.numeric and two_sides(self.classes) and two_sides(names):
+            return [two_sides(names).index(side) for side in two_sides(self.classes)]
         numbers = [whole_number(_BITS.get(folded(name), name)) for name in self.classes]
         indices = [-1 if n is None or not 0 <= n < len(names) else n for n in numbers]
         named = [whole_number(name) for name in names]

@@ -182,6 +182,10 @@ def class_spellings(columns: list[str]) -> list[list[str]]:
     stripped = [name[len(start) : len(name) - len(end)] for name in columns]
     ways = [[class_in(name) for name in columns], stripped, columns]
     ways = ways[1:] if any(map(str.__eq__, ways[0], columns)) else ways
+    numbered = [re.fullmatch(r"(\D*)(\d{1,6})", name) for name in columns]
+    numbers = [int(found[2]) for found in numbered if found]
+    if sorted(numbers) != numbers and max(numbers) <= len(numbers) == len(columns):
+        ways.append(list(map(str, numbers)))  # as in class1, class10, class2
     return [names for names in ways if len(set(names)) == len(names) and all(names)]
 
 

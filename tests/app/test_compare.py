@@ -111,3 +111,13 @@ def test_a_sweep_leaves_its_comparison_only_if_runs_compare(sweep, tmp_path):
     files = write_sweep_comparison(tmp_path, runs)
     assert sorted(files) == sorted(tmp_path.iterdir()) and len(files) == 3
     assert "worse" in (tmp_path / "comparison.md").read_text()
+
+
+def test_files_with_other_classes_get_the_flag_and_a_plot_spoils_no_run(cli, tmp_path):
+    for name, guess in (("a", "v"), ("b", "t")):
+        (tmp_path / f"{name}.csv").write_text(f"y,pred\nu,u\nv,{guess}\nv,u\n")
+        outcome = cli("score", f"{name}.csv", "--out", name, "--tracking", "none", "--json")
+        assert "[no-better-than-baseline]" in outcome.err
+    assert "--classes" in cli("compare", "a", "b").err
+    outcome = cli("compare", "a", "a", "--plot", "a/confusion.png")
+    assert outcome.status == 2 and "part of a run" in outcome.err

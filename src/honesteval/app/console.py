@@ -52,16 +52,18 @@ def plain_warnings() -> Iterator[None]:
         yield
 
 
+def print_result(result: Result, as_json: bool) -> None:
+    print(to_json(result.to_json()) if as_json else f"{result!r}\n", end="")
+    for check in result.checks if as_json else ():
+        notice(f"warning: [{check.code}] {check.message}")
+
+
 def printing(evaluation: Callable[[], Result], as_json: bool) -> int:
     """Print an evaluation's result, also where a strict check then fails it."""
-
-    def show(result: Result) -> None:
-        print(to_json(result.to_json()) if as_json else f"{result!r}\n", end="")
-
     try:
-        show(evaluation())
+        print_result(evaluation(), as_json)
     except CheckFailed as failure:
-        show(failure.result)
+        print_result(failure.result, as_json)
         raise
     return 0
 

@@ -18,9 +18,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from honesteval.app import sweep
 from honesteval.app.arguments import BUILT_IN, Arguments
+from honesteval.app.console import print_result
 from honesteval.app.runs import launch_id
 from honesteval.core.errors import CheckFailed, InputError, unknown
-from honesteval.core.files import to_json
 from honesteval.core.process import environment_defaults, unwinding_on_sigterm
 from honesteval.core.result import Result
 from honesteval.core.secrets import MASK, first_secret, masked
@@ -57,7 +57,7 @@ def launch(argv: Sequence[str]) -> int:
             raise
         finally:
             for result in results * speaks:
-                print(to_json(result.to_json()) if as_json else f"{result!r}\n", end="")
+                print_result(result, as_json)
         return max((started.finish(as_json) for started in sweeps), default=0)
 
 

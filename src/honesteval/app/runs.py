@@ -8,9 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from honesteval.core.errors import InputError
-from honesteval.core.result import Result, load
+from honesteval.core.result import RESULTS, Result, load
 
 OUTPUTS = "outputs"
+
+
+def refuse_file_of_a_run(output: Path) -> None:
+    output = output.resolve()
+    for folder in output.parents[:2] if output.exists() else ():
+        if (folder / RESULTS).exists():
+            own = output.relative_to(folder).as_posix()
+            if own.startswith("predictions/") or own in load(folder).provenance["files"]:
+                raise InputError(f"{output} is part of a run.\nName a new file.")
 
 
 def open_run(reference: str) -> Result:

@@ -41,14 +41,15 @@ def refusal(a: Result, b: Result) -> str | None:
         return f"one is {a.task} and the other {b.task}.\nCompare runs of one task."
     ours, theirs = (recorded(run.provenance, "data.classes") or [] for run in (a, b))
     moved = [name for name, other in zip(ours, theirs, strict=False) if name != other]
-    if moved and sorted(ours) == sorted(theirs):
+    first, second = a._saved.identity(TEST), b._saved.identity(TEST)
+    cause = other_samples(first, second)
+    shifted = cause and "labels" in cause and set(moved) & set(theirs)
+    if moved and (shifted or sorted(ours) == sorted(theirs)):
         return (
             f"they number the same classes differently ({listed(moved)}).\n"
-            "Evaluate both with one order of the classes."
+            "Evaluate both with one list of the classes; for files, that is --classes."
         )
-    first, second = a._saved.identity(TEST), b._saved.identity(TEST)
     splits = [recorded(run.provenance, "data.split") for run in (a, b)]
-    cause = other_samples(first, second)
     # Two splits that are sorted by class can agree in every position and label.
     if not cause and _changed_inputs(first, second) and len({*splits} - {"unspecified"}) > 1:
         cause = f"their inputs differ, and their splits are {splits[0]} and {splits[1]}"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from honesteval.app.console import FAILED, notice
-from honesteval.app.runs import open_run
+from honesteval.app.runs import open_run, refuse_file_of_a_run
 from honesteval.core.display import number
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.files import to_json
@@ -82,6 +82,8 @@ def _refuse_bad_options(args: argparse.Namespace) -> None:
         )
     if args.plot and (args.plot.suffix.lower() != ".png" or not args.plot.parent.is_dir()):
         raise InputError(f"no plot can go to {args.plot}.\nName a .png file in an existing folder.")
+    if args.plot:
+        refuse_file_of_a_run(args.plot)
 
 
 def _open(references: list[str]) -> tuple[list[Result], list[str]]:

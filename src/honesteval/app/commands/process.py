@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from honesteval.app.console import notice
-from honesteval.app.runs import open_run
+from honesteval.app.runs import open_run, refuse_file_of_a_run
 from honesteval.core.display import printable
 from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.files import to_json
@@ -162,6 +162,7 @@ def _pairs(responses: list[Path], outputs: list[Path]) -> list[_Input]:
 def _prepare(output: Path, inputs: list[_Input]) -> None:
     if output.is_dir() or output.resolve() in {f.resolve() for i in inputs for f in i.files}:
         raise InputError(f"{output} is a folder or an input.\nName a new file as --output.")
+    refuse_file_of_a_run(output)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

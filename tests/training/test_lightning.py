@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 from training.loops import evaluator, loader, read, same_weights
@@ -20,7 +22,7 @@ class Module(lightning.LightningModule):
         return torch.optim.Adam(self.parameters(), 1e-2)
 
 
-def fit(callbacks, epochs=3, resume=None):
+def fit(callbacks, epochs=3, resume=None, saving=False):
     torch.manual_seed(0)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(
@@ -28,7 +30,7 @@ def fit(callbacks, epochs=3, resume=None):
         max_epochs=epochs,
         callbacks=callbacks,
         accumulate_grad_batches=2,
-        enable_checkpointing=False,
+        enable_checkpointing=saving,
         **quiet,
     )
     trainer.fit(Module(), loader("train", 200, shuffle=True), ckpt_path=resume)
@@ -60,3 +62,13 @@ def test_a_resumed_trainer_goes_on_counting(tmp_path):
     fit([callback_of(first)], epochs=2).save_checkpoint(tmp_path / "a.ckpt")
     fit([callback_of(second)], resume=tmp_path / "a.ckpt")
     assert [(row["epoch"], row["step"]) for row in second.history] == [(3, 6)]
+
+
+@pytest.mark.parametrize(("every_n_steps", "stale"), [(0, False), (3, True)])
+def test_lightnings_own_saver_is_not_silently_given_an_old_value(tmp_path, every_n_steps, stale):
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, monitor="cls/Acc", every_n_epochs=2)
+    hook = EvaluatorHook(evaluator(), loader("val"), every_n_steps)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit([callback_of(hook), saver], epochs=2, saving=True)
+    assert any("older weights" in str(warning.message) for warning in caught) == stale

@@ -176,3 +176,11 @@ def test_a_kill_during_a_save_leaves_the_previous_best(tmp_path):
     turn(selecting(tmp_path, resumed=1), [17])
     assert setting(tmp_path) == 17
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model_best.pth", "model_last.pth"]
+
+
+def test_selecting_on_a_shifted_set_taints_that_set(tmp_path):
+    shifted = dial_loader(1000)
+    hook = EvaluatorHook(dial_evaluator(), dial_loader(), select="shift/cls/Acc", shift=shifted)
+    turn(Hooks([hook, CheckpointSaver(tmp_path)]), [12, 18])
+    result = dial_evaluator().run(Dial(18), shifted, checkpoint=tmp_path / "model_best.pth")
+    assert "selected-on-test" in [check.code for check in result.checks]

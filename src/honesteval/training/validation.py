@@ -102,7 +102,9 @@ class EvaluatorHook(EvaluatingHook):
             values = {key: score.value for key, score in scores.items()}
             self.history.append({"epoch": moment.epoch, "step": moment.step, **values})
             values = {self._prefix + key: value for key, value in values.items()}
-            moment.validations[self] = Validation(values, scores[self.select], saved.identity(TEST))
+            shifted = [name for name in saved.named("shift") if self.select.startswith(f"{name}/")]
+            samples = saved.identity(max(shifted, key=len, default=TEST))
+            moment.validations[self] = Validation(values, scores[self.select], samples)
             if self.evaluator._tracking and is_first_rank():
                 self._log(scores, moment.step or moment.epoch)
 

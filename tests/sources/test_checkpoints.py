@@ -84,6 +84,7 @@ def test_no_code_runs_unless_the_file_is_trusted(tmp_path, zipped):
     ("content", "key"),
     [
         ({"model": network().state_dict(), "model_ema": STATE}, "model_ema"),
+        ({"state_dict": network().state_dict(), "best_state_dict": STATE}, "best_state_dict"),
         ({"state_dict": {**renamed("student.{}.{}"), **renamed("teacher.{}.{}")}}, "teacher"),
     ],
 )

@@ -108,3 +108,10 @@ def test_a_link_to_nothing_is_named(tmp_path):
 def test_a_class_called_pass_is_no_secret(tmp_path):
     record = image_folder(folder_of(tmp_path, ["fail", "pass"]), ModelParts(None)).record
     assert dict(masked(record)["folders"]) == {"fail": 0, "pass": 1}
+
+
+def test_bytes_are_scaled_as_pictures_are():
+    values = torch.tensor([[0, 255]], dtype=torch.uint8)
+    assert Preprocessing(mean=0.5, std=0.5)(values).tolist() == [[-1, 1]]
+    with pytest.raises(he.InputError, match="Divide them by 255"):
+        Preprocessing(mean=127.5, std=127.5)(values)

@@ -88,3 +88,8 @@ def test_sst2(real_data):
     path = real_data / "sst2" / "dev.tsv"
     rows = [line.split("\t") for line in path.read_text().splitlines()[1:]]
     assert text_table(str(path), MODEL).dataset == [(text.strip(), int(y)) for text, y in rows]
+
+
+def test_an_outside_set_needs_no_labels(tmp_path):
+    (path := tmp_path / "other.csv").write_text("text,topic\nhello,sport\n")
+    assert text_table(str(path), MODEL, labelled=False).dataset[0][0] == "hello"

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 from honesteval.app.config import DataConfig, EvaluatorConfig
 from honesteval.app.targets import built, function
+from honesteval.core.arrays import to_numpy
 from honesteval.core.batches import leaves, main_output, split
 from honesteval.core.custom import CustomMetric
 from honesteval.core.errors import InputError, listed, unknown
@@ -39,10 +40,8 @@ def build_task(
     if "n_classes" in takes and "n_classes" not in options:
         width = None
         if (axis := kind.class_axis) is not None:
-            shape = _output_shape(model.net, loader, function(config.step, "evaluator.step"))
-            axis += bool(options.get("ensemble")) and axis > 0
-            single = len(shape) < 2 + bool(options.get("ensemble"))
-            width = 2 if single else max(shape[axis], 2)
+            first = _first_answer(model.net, loader, function(config.step, "evaluator.step"))
+            width = _width(*first, axis, bool(options.get("ensemble")))
         options["n_classes"] = data.n_classes or parts.n_classes or width or len(names or ())
         _refuse_other_classes(options["n_classes"], names)
     return build(kind, options, f"the {kind.name} task")
@@ -66,15 +65,29 @@ def _refuse_other_classes(n_classes: int, names: Any) -> None:
         )
 
 
-def _output_shape(net: Any, loader: DataLoader[Any], step: Any) -> tuple[int, ...]:
-    """From two samples, on a copy of the model: also an early test that the two fit together."""
+def _width(output: Any, target: Any, axis: int, ensemble: bool) -> int | None:
+    """The number of classes that the output shows; a map of labels shows none."""
+    shape = tuple(output.shape)[1 + ensemble :]
+    if axis < 0:
+        return max((*shape[-1:], 2))
+    if to_numpy(output).dtype.kind in "biu":
+        return None
+    extent = getattr(target, "shape", ())[1:]
+    sizes, labels = ([n for n in own if n > 1] for own in (shape, extent))
+    if len(sizes) <= len(labels):  # a single logit
+        return 2
+    return int(sizes[-1 if sizes[:-1] == labels != sizes[1:] else 0])
+
+
+def _first_answer(net: Any, loader: DataLoader[Any], step: Any) -> tuple[Any, Any]:
+    """For two samples, on a copy of the model: also an early test that the two fit together."""
     few = DataLoader(loader.dataset, min(2, loader.batch_size or 1), collate_fn=loader.collate_fn)
     with borrowed(net), stand_in(net) as twin:
         batch = next(iter(few), None)
         if batch is None:
             raise InputError("the data set is empty.\nName one that has samples.")
         try:
-            output = make_step(twin, device_of(twin), step, None)(twin, batch)[0]
+            output, target = make_step(twin, device_of(twin), step, None)(twin, batch)
         except InputError:
             raise
         except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -85,7 +98,8 @@ def _output_shape(net: Any, loader: DataLoader[Any], step: Any) -> tuple[int, ..
                 "Check that the data and data.transform give what the model was trained on."
             ) from error
     by_picture = isinstance(output, list) and isinstance(split(batch)[0], list)
-    return (1, *output[0].shape) if by_picture else tuple(main_output(output).shape)
+    target = next(leaves(target))[None] if isinstance(target, list) and by_picture else target
+    return output[0][None] if by_picture else main_output(output), target
 
 
 def evaluator_options(config: EvaluatorConfig) -> dict[str, Any]:

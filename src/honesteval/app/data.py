@@ -1,7 +1,7 @@
 """From the `data` group to loaders: the test set's, and those of the further sets."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,12 +16,13 @@ from honesteval.core.errors import InputError, unknown
 from honesteval.core.hashing import sample_uniforms
 from honesteval.core.options import build
 from honesteval.engine.describing import describe_dataset, stable_repr
-from honesteval.sources.class_names import match_classes
+from honesteval.sources.class_names import match_classes, refuse_other_numbering
 from honesteval.sources.datasets import Transformed, collate_any_size
 from honesteval.sources.parts import DataParts, ModelParts
 from honesteval.sources.pictures import Preprocessing
 
 _ROLES = ("pretrain", "train", "calibration", "ood", "shift")
+_UNLABELLED = ("ood", "pretrain")
 _KEPT_ACROSS_SOURCES = ("batch_size", "num_workers", "transform", "class_names", "stimulus")
 
 
@@ -35,7 +36,8 @@ class Data:
     def parts(self, config: DataConfig, key: str = "data", labelled: bool = True) -> DataParts:
         if "_target_" in config.options:
             config = replace(config, options={"dataset": config.options})
-        offered = {"model": self.model, "class_names": config.class_names, "labelled": labelled}
+        reads_labels = labelled or config.keep_classes is not None
+        offered = {"model": self.model, "class_names": config.class_names, "labelled": reads_labels}
         options = {name: built(value, f"{key}.{name}") for name, value in config.options.items()}
         parts: DataParts = call_source(
             source_named("data", config.source),
@@ -43,6 +45,8 @@ class Data:
             key,
             {**offered, "split": config.split or "test", "seed": self.seed},
         )
+        if labelled and parts.class_names:
+            refuse_other_numbering(parts.class_names, config.class_names or self.model.labels, key)
         parts.class_names = config.class_names or parts.class_names
         parts.record = {**describe_dataset(parts.dataset)["data"], **parts.record}
         if not isinstance(parts.dataset, IterableDataset):
@@ -71,8 +75,8 @@ class Data:
             collate_fn=collate or collate_any_size,
         )
 
-    def further(self, config: DataConfig, test: DataParts) -> dict[str, Any]:
-        """The arguments of `Evaluator.run` beyond the test loader."""
+    def further(self, config: DataConfig, test: DataParts, roles: Sequence[str]) -> dict[str, Any]:
+        """The arguments of `Evaluator.run` beyond the test loader; `roles` are the task's."""
         arguments: dict[str, Any] = {"severity": config.severity}
         if test.class_names and not self.model.labels:
             # Left to itself, a set that lacks a class would number the others differently.
@@ -80,13 +84,19 @@ class Data:
         for role in _ROLES:
             if (node := getattr(config, role)) is None:
                 continue
+            # An OOD set's labels are no classes, and a search for overlap needs the whole set.
+            base = replace(
+                config,
+                keep_classes=None if role in _UNLABELLED else config.keep_classes,
+                limit=config.limit if role in roles else None,
+            )
             if role in ("ood", "shift") and _names_sets(node, config):
                 arguments[role] = {
-                    name: self._other(config, own, f"data.{role}.{name}", role)
+                    name: self._other(base, own, f"data.{role}.{name}", role)
                     for name, own in node.items()
                 }
             else:
-                arguments[role] = self._other(config, node, f"data.{role}", role)
+                arguments[role] = self._other(base, node, f"data.{role}", role)
         if config.corruptions:
             self._corrupt(arguments, config, test)
         if config.groups:
@@ -114,7 +124,7 @@ class Data:
             both = isinstance(old, dict) and isinstance(value, dict) and "_target_" not in value
             inherited[name] = {**old, **value} if both else value  # type: ignore[dict-item]
         own = DataConfig.of({**inherited, "groups": None, "metadata": None}, key)
-        return self.loader(self.parts(own, key, labelled=role not in ("ood", "pretrain")), own)
+        return self.loader(self.parts(own, key, labelled=role not in _UNLABELLED), own)
 
     def _corrupt(self, arguments: dict[str, Any], config: DataConfig, test: DataParts) -> None:
         from honesteval.sources.corruptions import corrupted
@@ -136,6 +146,11 @@ class Data:
         kept = np.arange(total)
         if config.keep_classes is not None:
             names = parts.class_names or self.model.labels
+            if not names and not all(isinstance(wanted, int) for wanted in config.keep_classes):
+                raise InputError(
+                    f"{key}.keep_classes names classes, and neither the data nor the model does.\n"
+                    "Give their indices, or set data.class_names."
+                )
             classes = [
                 wanted if isinstance(wanted, int) else match_classes([wanted], names, "classes")[0]
                 for wanted in config.keep_classes

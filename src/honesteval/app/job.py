@@ -74,7 +74,7 @@ def run_job(
         test = data.parts(data_config)
         loader = data.loader(test, data_config)
         task = build_task(evaluator_config, data_config, model, test, loader)
-        further = data.further(data_config, test)
+        further = data.further(data_config, test, task.roles)
         options = evaluator_options(evaluator_config)
 
     saved_config = {**recordable(config), "resume": None}

@@ -99,9 +99,11 @@ def state_dict_in(content: Any, path: Path, key: str | None = None) -> dict[str,
     nested = [name for name, value in content.items() if _holds_weights(value)]
     if not nested and _holds_weights(content):
         return dict(content)
-    # With an average of the weights beside them, which of the two is meant cannot be told.
-    averaged = any(re.search(r"(^|_)(ema|swa)(_|$)", str(name)) for name in nested)
-    choices = nested if averaged else [name for name in nested if name in _WRAPPERS] or nested
+    # With an average or another copy of the weights beside them, which is meant cannot be told.
+    tensors = [name for entry in nested for name in _tensor_names(content[entry])]
+    averaged = any(re.search(r"(?i)(^|_)(ema|swa)(_|$)", str(name)) for name in nested)
+    several = averaged or len(set(tensors)) < len(tensors)
+    choices = nested if several else [name for name in nested if name in _WRAPPERS] or nested
     if len(choices) != 1:
         raise InputError(
             f"{path} holds {len(choices) or 'no'} sets of weights; its keys are "
@@ -109,6 +111,11 @@ def state_dict_in(content: Any, path: Path, key: str | None = None) -> dict[str,
             "meant, or, for a pickled network that you trust, model.trust_checkpoint=true."
         )
     return state_dict_in(content[choices[0]], path)
+
+
+def _tensor_names(entry: Any) -> set[str]:
+    state = entry.state_dict() if isinstance(entry, torch.nn.Module) else entry
+    return {_plain(str(k)).removeprefix("module.") for k in state if str(k).endswith(".weight")}
 
 
 def _holds_weights(value: Any) -> bool:

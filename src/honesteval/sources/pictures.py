@@ -137,7 +137,8 @@ def _classes(
 class Preprocessing:
     """Resize, crop the centre, scale to 0..1 and normalise. One `mean` alone means grey.
 
-    A single `size` is that of the shorter side. Arrays are only normalised, along their first axis.
+    A single `size` is that of the shorter side. Arrays are normalised along their first axis,
+    and scaled only if they hold bytes.
     """
 
     size: Size | tuple[Size, Size] | None = None
@@ -153,10 +154,17 @@ class Preprocessing:
         if isinstance(value, Image.Image):
             grey = isinstance(self.mean, tuple) and len(self.mean) == 1
             picture = self._cropped(self._resized(value.convert("L" if grey else "RGB")))
-            value = torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1) / 255
+            value = torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1)
         elif self.size or self.crop:
             raise InputError("data.transform.size and crop need pictures.\nLeave them out.")
-        value = torch.as_tensor(value, dtype=torch.float32)
+        value = torch.as_tensor(value)
+        in_bytes = value.dtype == torch.uint8
+        if in_bytes and (np.max(self.mean) > 1 or np.max(self.std) > 10):
+            raise InputError(
+                "data.transform.mean and std apply after bytes are scaled to 0..1.\n"
+                "Divide them by 255."
+            )
+        value = value / 255 if in_bytes else value.float()
         shape = (-1, *[1] * (value.ndim - 1))
         mean, std = (torch.tensor(part).reshape(shape) for part in (self.mean, self.std))
         if {len(mean), len(std)} - {1, len(value)}:

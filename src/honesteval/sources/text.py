@@ -33,6 +33,7 @@ def text_table(
     pair_column: str | None = None,
     class_names: Sequence[str] | None = None,
     sheet: str | None = None,
+    labelled: bool = True,
 ) -> DataParts:
     """Items are `(text, label)` or `((text, pair), label)`. Usual column names need no option."""
     table = read_table(path, sheet)
@@ -41,13 +42,17 @@ def text_table(
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
     used = {
         "text_column": _column(table, text_column, TEXTS, "text_column"),
-        "label_column": _column(table, label_column, LABELS, "label_column"),
+        **(
+            {"label_column": _column(table, label_column, LABELS, "label_column")}
+            if labelled
+            else {}
+        ),
         **({} if pair_column is None else {"pair_column": table.name(pair_column)}),
     }
     if len(set(used.values())) < len(used):
         raise InputError(f"{listed(used)} name the same column twice.\nGive each its own.")
     known = class_names or model.labels
-    labels = _indices(table, used["label_column"], known)
+    labels = _indices(table, used["label_column"], known) if labelled else np.zeros(len(table), int)
     inputs: Sequence[object] = table.text(used["text_column"])
     if pair_column is not None:
         inputs = list(zip(inputs, table.text(pair_column), strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from honesteval.core.batches import OUTPUT_KEYS, leaves, main_output, map_leaves
+from honesteval.core.batches import OUTPUT_KEYS, leaves, main_output, map_leaves, point_ends
 from honesteval.core.errors import InputError, listed
 from honesteval.engine.calling import call
 
@@ -14,6 +14,8 @@ __all__ = ["Ensemble", "MCDropout"]
 
 class Ensemble(torch.nn.Module):
     """Several models on the same input."""
+
+    _gives_members = True
 
     def __init__(self, models: Iterable[torch.nn.Module]) -> None:
         super().__init__()
@@ -28,7 +30,7 @@ class Ensemble(torch.nn.Module):
 class MCDropout(torch.nn.Module):
     """One model, several times over, with its dropout layers alone left on."""
 
-    random_by_design = True
+    random_by_design = _gives_members = True
 
     def __init__(self, model: torch.nn.Module, samples: int = 10) -> None:
         super().__init__()
@@ -84,10 +86,13 @@ def _without_constants(output: Any) -> Any:
 def _answer(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args, kwargs = map_leaves(_own_copy, (args, kwargs))
     output = _without_constants(model(*args, **kwargs) if args else call(model, kwargs))
-    if next((len(leaf) for leaf in leaves([args, kwargs]) if leaf.ndim), 0) != 1:
+    size = next((len(leaf) for leaf in leaves([args, kwargs]) if leaf.ndim), 0)
+    if size != 1 or point_ends([*args, kwargs]) is not None:
         return output
 
     def with_batch_axis(value: Any) -> Any:  # which a member may have squeezed away
+        if isinstance(value, torch.distributions.Distribution) and value.batch_shape[:1] != (1,):
+            return value.expand((1, *value.batch_shape))
         squeezed = isinstance(value, torch.Tensor) and value.shape[:1] != (1,)
         return value[None] if squeezed else value
 

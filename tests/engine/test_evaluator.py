@@ -357,3 +357,17 @@ def test_what_would_spoil_the_record_is_refused(given, message):
 def test_rescoring_under_a_new_seed_keeps_the_seed_of_the_predictions():
     again = he.rescore(he.rescore(run(nn.Identity(), PAIRS), seed=1), seed=2)
     assert (again.provenance["seed"], again.provenance["seed_of_predictions"]) == (2, 0)
+
+
+@pytest.mark.parametrize(("other", "warned"), [(Y.flip(0), True), (Y > 0, False), (X, False)])
+def test_a_second_field_that_could_be_the_target_is_warned_of(other, warned):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        run(nn.Identity(), [{"x": X, "label": Y, "y": other}])
+    assert any("'label' was taken" in str(w.message) for w in caught) == warned
+
+
+def test_rescoring_by_an_index_that_is_also_a_name_says_which_class_it_means():
+    result = he.score(he.Classification(3, class_names=["1", "2", "3"]), targets=Y, logits=X)
+    with pytest.warns(he.EvaluationWarning, match="means class '2'.*ignore_index=0"):
+        he.rescore(result, ignore_index=1)

@@ -347,3 +347,14 @@ def test_members_with_one_fixed_spread_detect_nothing(criterion):
     found = values(ran(he.Ensemble([FixedSpread()] * 3), LOC, task=task, ood=loader(30 * LOC, Y)))
     assert found["ood/AUROC"] == 0.5
     assert found["reg/NLL"] == pytest.approx(-stats.norm(LOC, 0.3).logpdf(Y).mean())
+
+
+def test_members_that_squeeze_a_batch_of_one_keep_their_outputs_apart():
+    class Squeezing(torch.nn.Module):
+        def forward(self, x):
+            return torch.distributions.Normal(x.squeeze(), 0.5)
+
+    x = torch.tensor([[0.0, 5.0], [1.0, 7.0]])
+    evaluator = he.Evaluator(he.Regression(ensemble=True))
+    result = evaluator.run(he.Ensemble([Squeezing(), Squeezing()]), [(r, r) for r in x.split(1)])
+    assert result.metrics["reg/MAE"].value == 0

@@ -261,3 +261,31 @@ def test_the_energy_of_log_probabilities_is_warned_of():
     assert score(task, labels, logits=logits).checks == []
     (check,) = score(task, labels, logits=torch.from_numpy(logits).log_softmax(1)).checks
     assert check.code == "ood-criterion"
+
+
+def test_masks_of_0_and_255_do_not_pass_as_perfect():
+    labels, _ = scene(classes=2)
+    result = score(he.Segmentation(2), 255 * labels, predictions=0 * labels)
+    assert result.metrics["seg/mIoU"].value == 1
+    assert any("divide them by 255" in check.message for check in result.checks)
+
+
+def test_a_coarse_first_map_is_warned_of():
+    labels, logits = map(torch.from_numpy, scene())
+    with pytest.warns(he.EvaluationWarning, match="a later one is larger"):
+        he.Evaluator(he.Segmentation(3)).run(lambda x: [x[..., ::2, ::2], x], [(logits, labels)])
+
+
+class Member(torch.nn.Module):
+    def forward(self, batch):
+        return batch["feat"]
+
+
+def test_an_ensemble_takes_a_single_event_and_needs_its_option():
+    labels = torch.arange(30) % 3
+    batch = {"offset": torch.tensor([30]), "feat": torch.eye(3)[labels], "segment": labels}
+    model = he.Ensemble([Member(), Member()])
+    result = he.Evaluator(he.Segmentation(3, ensemble=True)).run(model, [batch])
+    assert result.metrics["seg/mIoU"].value == 1
+    with pytest.raises(he.InputError, match="ensemble=True"):
+        he.Evaluator(he.Segmentation(3)).run(model, [batch])

@@ -44,6 +44,23 @@ def split(batch: Any) -> tuple[Any, Any]:
     return batch, None
 
 
+def rival_targets(batch: Any) -> list[str]:
+    """The key that `split` takes for the target and others that could be it, if there are any."""
+    keys = [key for key in TARGET_KEYS if key in batch] if isinstance(batch, Mapping) else []
+
+    def extent(key: str) -> list[int]:
+        return [size for size in getattr(batch[key], "shape", ()) if size != 1]
+
+    rivals = [
+        key
+        for key in keys[1:]
+        if extent(key) == extent(keys[0])
+        and (keys[0], key) not in (("segment", "instance"), ("depth", "mask"))
+        and "bool" not in str(getattr(batch[key], "dtype", ""))
+    ]
+    return keys[:1] + rivals if rivals else []
+
+
 def is_pair(batch: Any) -> bool:
     """Two arrays and nothing else: the usual batch, which is worth a quick path."""
     pair = type(batch) in (tuple, list) and len(batch) == 2

@@ -60,6 +60,7 @@ class Task(ABC):
     name: ClassVar[str]  # also the name of its module under `honesteval.tasks`
     roles: ClassVar[tuple[str, ...]] = ()  # the further sets that it takes predictions on
     class_axis: ClassVar[int | None] = None  # of one model's output, to tell `n_classes` from
+    target_key: ClassVar[str | None] = None  # of a dict batch, if the task picks its target itself
     random_by_design: ClassVar[bool] = False  # exempts its models from the checks of repeatability
 
     def __init_subclass__(cls) -> None:

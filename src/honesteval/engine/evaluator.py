@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from honesteval.core.arrays import Fields
-from honesteval.core.batches import Step, count_samples
-from honesteval.core.errors import InputError, warn
+from honesteval.core.batches import Step, count_samples, rival_targets
+from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.files import PathLike
 from honesteval.core.hashing import UNREADABLE
 from honesteval.core.options import conform
@@ -135,6 +135,11 @@ class Evaluator:
     ) -> Iterator[tuple[Loop, dict[str, Reading], torch.device | None]]:
         """The model in eval mode on its device, and all that a pass over each loader needs."""
         model, ranks = calling.unwrapped(model), Ranks(self._distributed)
+        members = hasattr(model, "_gives_members") and self._step is None
+        if members and not getattr(self.task, "ensemble", True):
+            raise InputError(
+                "the model answers with several members.\nGive the task ensemble=True."
+            )
         with (
             calling.placed(model, self._device) as device,
             borrowed(model, loaders.values()),
@@ -153,6 +158,16 @@ class Evaluator:
             if name == TEST and "calibration" in readings:
                 fitted, scored = loop.saved.identity("calibration"), loop.saved.identity(TEST)
                 refuse_fitting_on_scored(fitted, scored, ("calibration", "test"))
+        first = readings[TEST].first
+        if (
+            self._step is None
+            and (keys := rival_targets(first))
+            and self.task.target_key not in first
+        ):
+            warn(
+                f"the batch has {listed(keys)}, and {keys[0]!r} was taken for the target. If "
+                "another is meant, rename them, or pass step= to pick it."
+            )
         if any(np.any(seen[2] == UNREADABLE) for seen in readings[TEST].seen):
             warn(
                 "some inputs are objects whose content cannot be hashed, so the fingerprint "

@@ -73,6 +73,7 @@ def _changed(stored: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
             changes[key] = {**stored["task"][key], **value}
     task = task_from_spec({**stored["task"], **changes})
     _refuse_resaving(old.task, task)
+    _warn_of_names(changes, task.describe().get("classes") or [])
     settings = {**vars(old), **{key: options[key] for key in _OF_THE_PLAN if key in options}}
     plan = Plan.of(**{**settings, "task": task})
     passed = {getattr(metric, "name", None) for metric in plan.metrics}
@@ -81,6 +82,16 @@ def _changed(stored: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
         warn(f"{listed(lost)} is left out: a run holds no code. Pass it again from Python.")
     kept = tuple(name for name in old.metrics if name not in plan.metrics)
     return Plan(**{**vars(plan), "metrics": kept + plan.metrics})
+
+
+def _warn_of_names(changes: Mapping[str, Any], names: list[str]) -> None:
+    for key in ("ignore_index", "positive"):
+        index: Any = changes.get(key)
+        if index in range(len(names)) and str(index) in names and names[index] != str(index):
+            warn(
+                f"{key}={index} is an index, and means class {names[index]!r}. For the class that "
+                f"is called '{index}', give {key}={names.index(str(index))}."
+            )
 
 
 def _refuse_resaving(old: Task, new: Task) -> None:

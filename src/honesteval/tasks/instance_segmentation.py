@@ -33,6 +33,7 @@ class InstanceSegmentation(Task):
     """
 
     name: ClassVar[str] = "instance_segmentation"
+    target_key: ClassVar[str | None] = instance_maps.IDS
     roles: ClassVar[tuple[str, ...]] = ("shift",)
 
     _: KW_ONLY

@@ -36,6 +36,7 @@ class Reconstruction(Task):
     """
 
     name: ClassVar[str] = "reconstruction"
+    target_key: ClassVar[str | None] = "target"
     random_by_design: ClassVar[bool] = True
 
     _: KW_ONLY

@@ -11,7 +11,7 @@ from annotated_types import Interval
 
 from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, Fields, to_numpy
-from honesteval.core.batches import Batch, leaves, point_ends
+from honesteval.core.batches import Batch, leaves, point_ends, split
 from honesteval.core.errors import InputError, sample_name, warn
 from honesteval.core.hashing import label_hashes
 from honesteval.core.labels import MAX_CLASSES
@@ -92,6 +92,8 @@ class Segmentation(Task):
         return {"classes": list(self.names), "ignored_labels": ignored}
 
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
+        if not isinstance(split(batch.raw)[0], list):  # else the outputs are a list of images too
+            class_maps.warn_of_finer_output(output)
         # An OOD set's labels are ignored, but label maps still give the size to resize to.
         sized = batch.labelled or any(leaf.ndim > 1 for leaf in leaves(target))
         role = TEST if sized else batch.role
@@ -235,7 +237,7 @@ class Segmentation(Task):
             ],
             exact=sets.severities(saved),
             confusion=review.confusion_of(rows, self.names),
-            checks=lambda: review.checks(rows, self._means, self.names),
+            checks=lambda: review.checks(rows, self._means, self.names, self.ignore_index),
             slice_checks=lambda part: review.absent_classes(part, self._means, self.names),
             warnings=criteria.void_energy(self.ood_criterion, ood_scores),
             tables=lambda: review.tables(rows, self._means, self.names),

@@ -7,7 +7,7 @@ import numpy as np
 
 from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, to_numpy
-from honesteval.core.errors import InputError, sample_name, unknown
+from honesteval.core.errors import InputError, sample_name, unknown, warn
 from honesteval.tasks.shared.dense import refuse_other_shape, without_unit_axes
 
 
@@ -157,3 +157,14 @@ def refuse_bad_scores(scores: Array, kind: str, sample_id: Any) -> None:
         checked.refuse_bad_probs(scores.swapaxes(-1, -2)[None], ids)
     elif not (np.isfinite(scores.max()) and np.isfinite(scores[..., 0, :].min())):
         checked.refuse_bad_logits(scores.max(axis=-2)[None], ids, single=scores.shape[-2] == 1)
+
+
+def warn_of_finer_output(output: Any) -> None:
+    """Deep supervision gives a map at each scale, and the first need not be the final one."""
+    if isinstance(output, list | tuple):
+        first, *rest = [tuple(getattr(part, "shape", ())) for part in output] or [()]
+        if len(first) > 3 and any(own[:2] == first[:2] and own > first for own in rest):
+            warn(
+                "the model returned several maps; the first was scored, and a later one is larger. "
+                "If that is the prediction, pass step= to pick it."
+            )

@@ -28,9 +28,17 @@ def absent_classes(rows: Rows, means: ClassMeans, names: Sequence[str]) -> list[
     return class_checks.absent_classes(means, counts, names, "mIoU", pixel_metrics.iou)
 
 
-def checks(rows: Rows, means: ClassMeans, names: Sequence[str]) -> list[Check]:
+def checks(
+    rows: Rows, means: ClassMeans, names: Sequence[str], ignore_index: int | None
+) -> list[Check]:
     counts = means.counts(rows.whole)
     found = absent_classes(rows, means, names) + class_order(rows, names)
+    if counts.labelled.shape[1] == 2 and not counts.labelled[0, 1] and ignore_index == 255:
+        message = (
+            f"no pixel is labelled {names[1]!r}. If the masks hold 0 and 255, the foreground was "
+            "left out as ignore_index, and missing it costs nothing: divide them by 255."
+        )
+        found.append(Check("absent-classes", message))
     # Where nearly all is background, a useful model can still trail it in pixel accuracy.
     recalls = confusion.recall(counts)[counts.labelled > 0]
     if recalls.mean() < 0.25 + 0.75 / len(recalls):

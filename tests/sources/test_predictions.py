@@ -63,7 +63,7 @@ def test_probability_columns_are_matched_by_name(read, header):
         ("y,p_1,p_-1|-1,.2,.8|1,.7,.3", {}, "-1 1", {"probs": [[0.8, 0.2], [0.3, 0.7]]}),
         ("y,p0,p1|True,.2,.8|False,.7,.3", {}, "0 1", {"targets": [1, 0]}),
         ("y,prob_yes,prob_no|True,.8,.2|False,.3,.7", {}, "yes no", {"targets": [0, 1]}),
-        ("y,prob_0|yes,.2|no,.7", {}, "yes no", {"probs": [0.2, 0.7], "targets": [0, 1]}),
+        ("y,prob_0|yes,.2|no,.7", {"positive": "no"}, "yes no", {"targets": [0, 1]}),
         ("y,prob_negative|1,.25|0,.75", {}, "0 1", {"probs": [[0.25, 0.75], [0.75, 0.25]]}),
         (
             "y,c0,c2,c1|1,.1,.2,.7|2,.1,.8,.1",
@@ -178,7 +178,8 @@ def test_what_a_regressors_file_holds(read, content, flags, expected):
         ("id,y,pred|1,0,0|1,1,1", {"id": "id"}, "row 3 of .* as an earlier row"),
         ("id,pred|1,a|2,b", {"labels": "id,y|1,a"}, "1 of the 2 ids .* no label .* row 3"),
         ("id,pred|1,a", {"labels": "id,y|7,b|1,a"}, "1 of the 2 ids .* no prediction: 7"),
-        ("pred|a|b", {"labels": "y|a|b"}, "no id was found.*\n.*--same-order"),
+        ("y,prob_0|yes,.2|no,.7", {}, "could be the score of"),
+        ("pred|a|b", {"labels": "y|a|b"}, "no single id was found.*\n.*--same-order"),
         ("pred|a|b", {"labels": "y|a", "same_order": True}, "1 labels for 2"),
         ({"y": np.eye(2), "probs": np.eye(2)}, {}, "one-hot"),
         ({"y": [0, 1, 1], "probs": np.eye(2)}, {}, "3 labels for 2"),
@@ -243,6 +244,14 @@ def test_a_real_id_joins_files_before_a_counter_does(read):
     assert given(reading)["targets"] == given(reading)["predictions"] == [1, 0]
     reading = read("index,site_id,pred|1,a,v|0,a,u", "index,site_id,y|0,a,u|1,a,v")
     assert given(reading)["ids"] == [1, 0]
+    reading = read("a_id,b_id,pred|2,x,v|1,z,u", "a_id,b_id,y|1,z,u|2,x,v")
+    assert given(reading)["targets"] == [1, 0]
+    with pytest.raises(InputError, match="no single id"):
+        read("a_id,b_id,pred|2,x,v|1,z,u", "a_id,b_id,y|1,x,u|2,z,v")
+
+
+def test_the_positive_class_does_not_follow_the_scored_column(read):
+    assert read("y,prob_0|1,.2|0,.7").options["positive"] == 1
 
 
 def test_arrays_with_ids_are_not_paired_in_order(read):
@@ -253,6 +262,8 @@ def test_arrays_with_ids_are_not_paired_in_order(read):
 def test_outputs_pair_by_name(read):
     reading = read("y_a,y_b,pred_b,pred_a|.5,7.5,7.5,.5", target="y_*", pred="pred_*")
     assert given(reading)["predictions"] == [[0.5, 7.5]]
+    reading = read("a,b,p_b,p_a,s1,s2|.5,7.5,7.5,.5,1,2", target="a,b", pred="p_*", std="s*")
+    assert reading.arguments["predictions"]["scale"].tolist() == [[2, 1]]
 
 
 def test_points_between_semicolons_may_set_off_thousands(read):

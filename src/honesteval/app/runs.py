@@ -16,7 +16,7 @@ OUTPUTS = "outputs"
 def refuse_file_of_a_run(output: Path) -> None:
     output = output.resolve()
     for folder in output.parents[:2] if output.exists() else ():
-        if (folder / RESULTS).exists():
+        if (folder / RESULTS).exists() and (folder / "predictions/manifest.json").exists():
             own = output.relative_to(folder).as_posix()
             if own.startswith("predictions/") or own in load(folder).provenance["files"]:
                 raise InputError(f"{output} is part of a run.\nName a new file.")

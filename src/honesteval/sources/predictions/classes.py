@@ -206,10 +206,11 @@ def _one_score(
             f"Give --pred {vague} --confidence {column}, or --probs {column}",
         )
     named = next(filter(None, candidates([class_in(column), column], names)), [])
-    named = named or [
-        at for at, side in enumerate(two_sides(names)) if side == side_of(class_in(column))
-    ]
-    scored = named[0] if len(named) == 1 else _positive(reading, names)
+    # Beside words, a lone `0` may be the negative class, or only the first output.
+    doubtful = not named and class_in(column) == "0" and reading.request.positive is None
+    sides = [] if class_in(column) == "0" else two_sides(names)
+    named = named or [at for at, side in enumerate(sides) if side == side_of(class_in(column))]
+    scored = named[0] if len(named) == 1 else None if doubtful else _positive(reading, names)
     if scored is None and reading.request.classes:
         scored = 1
     if scored is None:
@@ -217,7 +218,8 @@ def _one_score(
             f"{column!r} could be the score of {names[0]!r} or of {names[1]!r}",
             "Name its class with --positive",
         )
-    reading.request.positive = reading.request.positive or names[scored]
+    if not two_sides(names):
+        reading.request.positive = reading.request.positive or names[scored]
     reading.notes.append(f"{column!r} is the score of class {names[scored]}")
     if scored == 1 or not (targets.numeric or reading.request.classes):
         return [names[1 - scored], names[scored]], values

@@ -204,7 +204,7 @@ def _read_regression(reading: Reading, predicted: list[str]) -> None:
             columns["std"] = reading.chosen(request.std)
         elif len(columns["pred"]) == 1 and (std := reading.usual(usual.DEVIATIONS, "--std")):
             columns["std"] = [std]
-    columns = {role: _as_targets(names, reading) for role, names in columns.items()}
+    columns = _in_order_of(reading.roles["target"], columns)
     for role, names in columns.items():
         reading.use(role, names)
     values = {role: stacked(source, names) for role, names in columns.items()}
@@ -224,10 +224,19 @@ def _read_regression(reading: Reading, predicted: list[str]) -> None:
     reading.arguments["predictions"] = values["pred"] if list(values) == ["pred"] else values
 
 
-def _as_targets(columns: list[str], reading: Reading) -> list[str]:
-    """`pred_b` and `pred_a` in the order of `y_a` and `y_b`."""
-    for own in class_spellings(columns) if len(columns) > 1 else ():
-        for wanted in class_spellings(reading.roles["target"]):
-            if sorted(own) == sorted(wanted):
-                return [columns[own.index(name)] for name in wanted]
-    return columns
+def _in_order_of(targets: list[str], columns: dict[str, list[str]]) -> dict[str, list[str]]:
+    """`pred_b, pred_a` as `y_a, y_b` are. Columns without such names move with those that have."""
+
+    def by_name(names: list[str]) -> list[int] | None:
+        ways = class_spellings(names) if len(names) > 1 else []
+        pairs = ((own, wanted) for own in ways for wanted in class_spellings(targets))
+        return next(([*map(a.index, b)] for a, b in pairs if sorted(a) == sorted(b)), None)
+
+    orders = {role: by_name(names) for role, names in columns.items()}
+    first = next(iter(orders.values())) or []
+    return {
+        role: [names[at] for at in orders[role] or first]
+        if len(names) == len(orders[role] or first)
+        else names
+        for role, names in columns.items()
+    }

@@ -21,7 +21,7 @@ def pair_rows(reading: Reading) -> None:
         return _use_usual_ids(reading)
     else:
         raise reading.unclear(
-            f"no id was found that {truth.path} has too ({listed(map(repr, truth.names), 10)})",
+            f"no single id was found in {truth.path} too ({listed(map(repr, truth.names), 10)})",
             "Give --id COLUMN, or --id HERE,THERE, or --same-order if the rows pair up as they are",
         )
     reading.arguments["ids"] = ids = _distinct_ids(source, names[0])
@@ -55,7 +55,14 @@ def _shared_id(reading: Reading) -> str | None:
     named = [n for n in shared if n.lower().endswith(("id", "name")) and n not in counters]
     # A counter comes last: each file may have been numbered after it was sorted.
     found = usual or [n for n in named if not counters or _tells_rows_apart(reading, n)] or counters
-    return found[0] if len(found) == 1 or reading.source.find("id") == found[:1] != [] else None
+    if len(found) == 1 or reading.source.find("id") == found[:1] != []:
+        return found[0]
+    return found[0] if len({_pairing(reading, name) for name in found}) == 1 else None
+
+
+def _pairing(reading: Reading, name: str) -> frozenset[tuple[int, int]]:
+    here, there = (file.keys(name, "").astype(str) for file in (reading.source, reading.truth))
+    return frozenset(zip(*np.intersect1d(here, there, return_indices=True)[1:], strict=True))
 
 
 def _tells_rows_apart(reading: Reading, name: str) -> bool:

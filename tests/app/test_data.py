@@ -6,7 +6,7 @@ import torch
 
 import honesteval as he
 from honesteval.app.assembly import _width
-from honesteval.sources.class_names import refuse_other_numbering
+from honesteval.sources.class_names import numbered_otherwise
 
 ARRAYS = ("data=arrays", "data.path=test.npz", "tracking=none", "evaluator.intervals=false")
 
@@ -32,12 +32,23 @@ def test_classes_cannot_be_kept_by_names_that_nothing_has(run):
     assert outcome.status == 2 and "Give their indices" in outcome.err
 
 
-def test_a_dataset_that_numbers_its_classes_otherwise_is_refused():
+def test_which_classes_are_numbered_otherwise():
     for fitting in (["a", "b"], ["A", "B", "C"], ["n01", "n02", "n03"]):
-        refuse_other_numbering(fitting, ["a", "b", "c"], "data")
+        assert not numbered_otherwise(fitting, ["a", "b", "c"])
     for other in (["a", "c"], ["b", "a", "c"], ["n01", "n03"]):
-        with pytest.raises(he.InputError, match="numbers its classes"):
-            refuse_other_numbering(other, ["a", "b", "c"], "data")
+        assert numbered_otherwise(other, ["a", "b", "c"])
+
+
+def test_other_numbering_is_refused_unless_the_user_names_the_classes(cli, project, tmp_path):
+    with (tmp_path / "mypkg.py").open("a") as file:
+        file.write("def named(names): d = test_set(); d.classes = list(names); return d")
+    words = ("run", *project[:4], "data.dataset._target_=mypkg.named", "data.dataset.names=abc")
+    outcome = cli(*words, "tracking=none", "data.shift.dataset.names=ac")
+    assert outcome.status == 2 and "data.shift set numbers its classes as a, c" in outcome.err
+    outcome = cli(
+        *words, "tracking=none", "data.class_names=[c,b,a]", "data.shift.dataset.names=abc"
+    )
+    assert outcome.status == 0 and "unless its labels already follow" in outcome.err
 
 
 @pytest.mark.parametrize(

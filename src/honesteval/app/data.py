@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 from honesteval.app.config import DataConfig, call_source
 from honesteval.app.targets import built, function, source_named
 from honesteval.core.batches import split
-from honesteval.core.errors import InputError, unknown
+from honesteval.core.errors import InputError, listed, unknown, warn
 from honesteval.core.hashing import sample_uniforms
 from honesteval.core.options import build
 from honesteval.engine.describing import describe_dataset, stable_repr
-from honesteval.sources.class_names import match_classes, refuse_other_numbering
+from honesteval.sources.class_names import match_classes, numbered_otherwise
 from honesteval.sources.datasets import Transformed, collate_any_size
 from honesteval.sources.parts import DataParts, ModelParts
 from honesteval.sources.pictures import Preprocessing
@@ -32,6 +32,7 @@ class Data:
 
     model: ModelParts
     seed: int
+    _renamed: list[list[str]] = field(default_factory=list)  # the test set's own classes
 
     def parts(self, config: DataConfig, key: str = "data", labelled: bool = True) -> DataParts:
         if "_target_" in config.options:
@@ -46,7 +47,7 @@ class Data:
             {**offered, "split": config.split or "test", "seed": self.seed},
         )
         if labelled and parts.class_names:
-            refuse_other_numbering(parts.class_names, config.class_names or self.model.labels, key)
+            self._hold_numbering(list(parts.class_names), config, key)
         parts.class_names = config.class_names or parts.class_names
         parts.record = {**describe_dataset(parts.dataset)["data"], **parts.record}
         if not isinstance(parts.dataset, IterableDataset):
@@ -60,6 +61,22 @@ class Data:
                 "Do that inside the iterable dataset."
             )
         return parts
+
+    def _hold_numbering(self, own: list[str], config: DataConfig, key: str) -> None:
+        known = config.class_names or self.model.labels
+        if own in self._renamed or not known or not numbered_otherwise(own, known):
+            return
+        cause = (
+            f"the {key} set numbers its classes as {listed(own, 10)}, and the evaluation as "
+            f"{listed(known, 10)}"
+        )
+        if key != "data" or not config.class_names:
+            raise InputError(
+                f"{cause}.\nGive the dataset the same classes and labels; for pictures, "
+                "data=image_folder matches them by name."
+            )
+        self._renamed.append(own)  # a target_transform may have renumbered its labels
+        warn(f"{cause}. The numbers are wrong unless its labels already follow data.class_names.")
 
     def loader(self, parts: DataParts, config: DataConfig) -> DataLoader[Any]:
         dataset = parts.dataset
@@ -129,7 +146,10 @@ class Data:
     def _corrupt(self, arguments: dict[str, Any], config: DataConfig, test: DataParts) -> None:
         from honesteval.sources.corruptions import corrupted
 
-        shift, severity = arguments.get("shift", {}), config.severity or {}
+        shift, severity = (
+            arguments.get("shift", {}),
+            {} if config.severity is None else config.severity,
+        )
         shift = shift if isinstance(shift, dict) else {"given": shift}
         severity = dict(severity) if isinstance(severity, dict) else dict.fromkeys(shift, severity)
         for kind in _list(config.corruptions):

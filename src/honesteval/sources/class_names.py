@@ -60,18 +60,11 @@ def match_classes(found: Sequence[str], known: Sequence[str] | None, what: str) 
     )
 
 
-def refuse_other_numbering(own: Sequence[str], known: Sequence[str] | None, key: str) -> None:
-    """A dataset's labels index its `own` classes, and are about to be read as `known`'s."""
-    if not known or list(own) == list(known):
-        return
+def numbered_otherwise(own: Sequence[str], known: Sequence[str]) -> bool:
+    """Whether labels that index the classes `own` cannot be read as indices of `known`."""
     matches = candidates(own, known)
-    moved = [name for at, name in enumerate(own) if matches[at] and at not in matches[at]]
-    if moved or (len(own) != len(known) and not all(matches)):
-        raise InputError(
-            f"the {key} set numbers its classes as {listed(own, 10)}, and the evaluation as "
-            f"{listed(known, 10)}.\nGive the dataset the same classes and labels; for pictures, "
-            "data=image_folder matches them by name."
-        )
+    moved = any(match and at not in match for at, match in enumerate(matches))
+    return moved or (len(own) != len(known) and not all(matches))
 
 
 def candidates(found: Sequence[str], known: Sequence[str]) -> list[list[int]]:

@@ -214,3 +214,12 @@ def test_intervals_resample_images():
     )
     assert low.metrics["reg/MAE"].ci == pytest.approx(high.metrics["reg/MAE"].ci)
     assert np.ptp(high.metrics["reg/MAE"].ci) > 0.1
+
+
+@pytest.mark.filterwarnings("error:the batch has a mask")
+def test_a_mask_that_was_not_applied_is_warned_of():
+    depth = torch.arange(1.0, 33).reshape(2, 4, 4)
+    evaluator, mask = he.Evaluator(he.PixelRegression()), depth > 5
+    evaluator.run(torch.nn.Identity(), [{"image": depth, "depth": depth * mask, "mask": mask}])
+    with pytest.warns(he.EvaluationWarning, match="was not applied"):
+        evaluator.run(torch.nn.Identity(), [{"image": depth, "depth": depth, "mask": mask}])

@@ -68,6 +68,7 @@ class PixelRegression(Regressor):
                 forecast = forecast.map(lambda array: array[0])
             return forecast.arrays
 
+        dense.warn_of_unused_mask(batch.raw, target)
         outputs, targets = dense.batch_units(output, target, batch, pick)
         return self._fields(families[0], outputs, targets, batch.ids, batch.role == TEST)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from honesteval.core import batches
 from honesteval.core.arrays import Array, Fields, ragged, to_numpy
-from honesteval.core.errors import InputError, sample_name
+from honesteval.core.errors import InputError, sample_name, warn
 from honesteval.core.options import to_spec
 from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Task
@@ -172,6 +172,19 @@ def previews_of(saved: Predictions, ids: Array, name: str = TEST) -> list[dict[s
             views = {key.removeprefix(PREVIEW): fields[key][row].copy() for key in names}
             found[fields["ids"][row]] = views
     return [found[sample_id] for sample_id in ids]
+
+
+def warn_of_unused_mask(raw: Any, target: Any) -> None:
+    """A batch's own mask is never applied, since its sense is not known."""
+    mask = batches.find(raw, ("valid", "valid_mask", "depth_mask", "mask"))
+    if mask is target or not (hasattr(mask, "shape") and hasattr(target, "shape")):
+        return
+    marked, values = (to_numpy(part).ravel() for part in (mask, target))
+    if len(marked) == len(values) and 0 < np.count_nonzero(own := marked[values > 0]) < len(own):
+        warn(
+            "the batch has a mask, which was not applied: pixels on both sides of it were scored. "
+            "If it marks the valid pixels, set the other targets to 0."
+        )
 
 
 def summaries(saved: Predictions, name: str, summarise: Callable[[Fields], Fields] = dict) -> Rows:

@@ -41,6 +41,9 @@ class MCDropout(torch.nn.Module):
                 "rate is above 0.\nEvaluate the model as it is."
             )
 
+    def extra_repr(self) -> str:
+        return f"samples={self.samples}"
+
     def _dropouts(self) -> list[torch.nn.Module]:
         kind = torch.nn.modules.dropout._DropoutNd
         return [layer for layer in self.model.modules() if isinstance(layer, kind) and layer.p > 0]

@@ -74,3 +74,13 @@ def test_other_weights_are_refused(killed):
         model.layer.bias += 1
     with pytest.raises(he.InputError, match="the weights changed"):
         run(model, killed, resume=True)
+
+
+def test_another_step_or_dropout_rate_is_refused(killed):
+    evaluator = he.Evaluator(he.Classification(3), step=lambda model, b: (-model(b[0]), b[1]))
+    with pytest.raises(he.InputError, match=r"model\.step"):
+        evaluator.run(Interrupted(), loader_of(X, Y, batch_size=10), out=killed, resume=True)
+    model = Interrupted()
+    model.dropout = nn.Dropout(0.5)
+    with pytest.raises(he.InputError, match=r"model\.layers"):
+        run(model, killed, resume=True)

@@ -1,5 +1,6 @@
 """The anatomy of batches and model outputs: which part is the input, the target, the id."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +45,7 @@ def split(batch: Any) -> tuple[Any, Any]:
     return batch, None
 
 
-def rival_targets(batch: Any) -> list[str]:
+def rival_targets(batch: Any, classes: bool) -> list[str]:
     """The key that `split` takes for the target and others that could be it, if there are any."""
     keys = [key for key in TARGET_KEYS if key in batch] if isinstance(batch, Mapping) else []
 
@@ -56,7 +57,9 @@ def rival_targets(batch: Any) -> list[str]:
         for key in keys[1:]
         if extent(key) == extent(keys[0])
         and (keys[0], key) not in (("segment", "instance"), ("depth", "mask"))
-        and "bool" not in str(getattr(batch[key], "dtype", ""))
+        and not re.search(
+            "bool|float" if classes else "bool", str(getattr(batch[key], "dtype", ""))
+        )
     ]
     return keys[:1] + rivals if rivals else []
 

@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import math
+import re
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from honesteval.core.errors import InputError, unknown
+from honesteval.core.secrets import masked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,11 @@ def to_spec(value: Any) -> Any:
         return {str(key): to_spec(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_spec(item) for item in value]
+    if isinstance(value, functools.partial):
+        given = masked(to_spec({**dict(enumerate(value.args)), **value.keywords}))
+        fixed = ", ".join(f"{key}={item!r}" for key, item in sorted(given.items()))
+        fixed = re.sub(r" at 0x[0-9a-fA-F]+", "", fixed)
+        return {"user_code": f"{to_spec(value.func)['user_code']}({fixed})"}
     if callable(value):
         named = value if hasattr(value, "__qualname__") else type(value)
         return {"user_code": f"{named.__module__}.{named.__qualname__}"}

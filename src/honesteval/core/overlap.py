@@ -26,8 +26,19 @@ def refuse_fitting_on_scored(
     ]
     shared, smaller = len(np.intersect1d(hashes[0], hashes[1])), min(map(len, hashes))
     by_chance = shared == 1 and len(hashes[1]) > 1
+    by_chance = by_chance or _as_often_as_repeats(fitted["input_hashes"], scored["input_hashes"])
     if shared > min(smaller / 2, max(5, smaller / 20)) and not by_chance:
         raise InputError(
             f"{shared:,} inputs of the {names[0]} set are also in the {names[1]} set, so what is "
             "fitted would be scored on its own data.\nGive sets that share no samples."
         )
+
+
+def _as_often_as_repeats(fitted: Array, scored: Array) -> bool:
+    """Of few possible inputs, a new draw is in a set as often as its own repeat (Good-Turing)."""
+    if np.array_equal(np.sort(fitted), np.sort(scored)):
+        return False
+    counts = np.unique(scored, return_counts=True)[1]
+    chance = counts[counts > 1].sum() / len(scored)
+    error = np.sqrt(chance * (1 - chance) * (1 / len(fitted) + 2 / len(scored)))
+    return bool(np.isin(fitted, scored).mean() <= chance + 3 * error)

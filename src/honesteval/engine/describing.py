@@ -9,6 +9,7 @@ from torch.utils.data import Subset
 
 from honesteval.core.errors import InputError
 from honesteval.core.files import PathLike, file_sha256
+from honesteval.core.hashing import content_hash
 from honesteval.engine.calling import tensors_of
 
 
@@ -28,11 +29,15 @@ def describe_model(model: Any, device: torch.device | None, precision: str) -> d
     inner = getattr(model, "_orig_mod", model)
     named = inner if hasattr(inner, "__qualname__") else type(inner)
     floats = {str(t.dtype) for t in tensors_of(model) if t.is_floating_point()}
+    # What the weights do not show, such as a dropout's rate.
+    printed = isinstance(inner, torch.nn.Module) and stable_repr(inner)
+    layers = f"{content_hash(printed):016x}" if printed else None
     device = device or torch.device("cpu")
     return {
         "model": {
             "name": named.__name__,
             "class": f"{named.__module__}.{named.__qualname__}",
+            "layers": layers,
             "dtypes": sorted(name.removeprefix("torch.") for name in floats),
         },
         "hardware": {

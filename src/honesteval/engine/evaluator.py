@@ -13,7 +13,7 @@ from honesteval.core.batches import Step, count_samples, rival_targets
 from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.files import PathLike
 from honesteval.core.hashing import UNREADABLE
-from honesteval.core.options import conform
+from honesteval.core.options import conform, to_spec
 from honesteval.core.overlap import refuse_fitting_on_scored
 from honesteval.core.plan import Plan
 from honesteval.core.result import Result
@@ -112,7 +112,7 @@ class Evaluator:
             recording = Recording(stack, loop, readings, self._plan)
             known = merged(
                 describing.describe_model(loop.model, device, self._precision),
-                {"model": {"weights_sha256": weights_sha256(digests)}},
+                {"model": {"weights_sha256": weights_sha256(digests), "step": to_spec(self._step)}},
                 {"hardware": {"processes": loop.ranks.size}},
                 describing.describe_dataset(readings[TEST].dataset),
                 users_provenance(provenance),
@@ -155,13 +155,13 @@ class Evaluator:
     def _predict(self, loop: Loop, readings: Mapping[str, Reading], columns: Fields) -> None:
         for name, reading in readings.items():
             loop.run(name, reading, columns if name == TEST else _shifted(name, reading, columns))
-            if name == TEST and "calibration" in readings:
-                fitted, scored = loop.saved.identity("calibration"), loop.saved.identity(TEST)
-                refuse_fitting_on_scored(fitted, scored, ("calibration", "test"))
+            if name.partition("/")[0] in (TEST, "shift") and "calibration" in readings:
+                fitted, scored = loop.saved.identity("calibration"), loop.saved.identity(name)
+                refuse_fitting_on_scored(fitted, scored, ("calibration", name))
         first = readings[TEST].first
         if (
             self._step is None
-            and (keys := rival_targets(first))
+            and (keys := rival_targets(first, classes=self.task.class_axis is not None))
             and self.task.target_key not in first
         ):
             warn(

@@ -19,8 +19,8 @@ _MUST_MATCH = {
         *("data.split", "data.transform", "data.selection", "data.revision"),
         *("data.content", "data.sizes"),
     ),
-    "the options": ("evaluation", "hardware.precision", "config.evaluator.step"),
-    "the model's options": ("config.model.net", "config.model.mc_dropout"),
+    "the options": ("evaluation", "hardware.precision", "model.step"),
+    "the model's options": ("model.layers", "config.model.net", "config.model.mc_dropout"),
 }
 _AFRESH = "Resume with all as it was, or start a new run."
 

@@ -25,6 +25,8 @@ def conclude(plan: Plan, saved: Predictions, provenance: dict[str, Any]) -> Resu
     analysis = plan.analyse(saved)
     metrics = score_panels(analysis.panels, plan)
     measured = saved.facts.get("metrics", {})
+    if taken := metrics.keys() & {*analysis.exact, *measured}:
+        raise InputError(f"two metrics have the key {min(taken)!r}.\nRename one.")
     metrics |= analysis.exact | {key: Score.from_json(score) for key, score in measured.items()}
     checks = [Check(**check) for check in saved.facts.get("checks", [])]
     if plan.checks:

@@ -92,10 +92,13 @@ def _particulars(result: Result) -> list[str]:
     if selection := known("data.selection"):
         sentences.append(_selection(selection))
     if ignored := known("data.ignored_labels"):
-        sentences.append(f"Labels equal to {' or '.join(map(str, ignored))} were ignored.")
+        scored = result.metrics.get("cls/Acc")
+        left = f", which leaves {scored.n:,} samples" if scored else ""
+        sentences.append(f"Labels equal to {' or '.join(map(str, ignored))} were ignored{left}.")
     method = known("evaluation.task.post_processing.name")
     if method and (size := known("data.sets.calibration.n_samples")):
-        sentences.append(f"Post-processing ({method}) was fitted on {size:,} other samples.")
+        part = "the labelled part of " if ignored else ""
+        sentences.append(f"Post-processing ({method}) was fitted on {part}{size:,} other samples.")
     return sentences
 
 

@@ -180,7 +180,9 @@ def _tests(
             found[key] = _NO_CODE if _is_custom(key, a, b) else score.ci_reason or _NO_CODE
     for (i, j), metrics in together.items():
         rows = panels[0][i].rows, panels[1][j].rows
-        if cause := pairing.other_set(a, b, *rows):
+        if cause := pairing.other_set(a, b, *rows) or pairing.other_severity(
+            a, b, metrics[0][0].key
+        ):
             left_out |= {
                 m.key: f"it was measured on different samples: {cause}" for m, _ in metrics
             }

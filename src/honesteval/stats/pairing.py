@@ -89,6 +89,14 @@ def other_set(a: Result, b: Result, first: Rows, second: Rows) -> str | None:
     return other_samples(first, second)
 
 
+def other_severity(a: Result, b: Result, key: str) -> str | None:
+    first, second = (run._saved.facts.get("severity", {}) for run in (a, b))
+    for name in first.keys() & second.keys():
+        if key.startswith(f"{name}/") and first[name] != second[name]:
+            return f"their severities are {first[name]} and {second[name]}"
+    return None
+
+
 def resampled_as(a: Rows, b: Rows) -> Rows:
     """The columns that decide the weights of both runs. Groups that either has hold for both."""
     both = {**b, **a}
@@ -106,6 +114,9 @@ def notices(a: Result, b: Result) -> list[str]:
             f"{matched}: {changed:,} of {n:,} inputs differ, as they do under other "
             "preprocessing. Make sure that they are the same samples."
         )
+        further = [*a._saved.named("ood"), *a._saved.named("shift")]
+        if further := [name for name in further if name in b._saved.sets]:
+            found.append(f"So nothing shows that these sets are the same: {listed(further)}.")
     elif by_position and not ("input_hashes" in first and "input_hashes" in second):
         found.append(
             f"{matched}: the inputs were not recorded. Make sure that they are the same samples "

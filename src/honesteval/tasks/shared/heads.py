@@ -1,7 +1,8 @@
 """The features of a classifier, or of each member of an ensemble, to save with its scores."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def member_features(
     name that it has in the model that they wrap.
     """
     prefixes = _member_prefixes(model) if ensemble else [""]
+    found: list[list[str]] = []
     if layer is not None:
         names = [prefix + layer for prefix in prefixes]
     else:
@@ -28,11 +30,29 @@ def member_features(
         several = ensemble and prefixes == [""]  # a model of the user's, with a head a member
         names = found[0] if several else [heads[-1] for heads in found]
     features: list[Array] = []
-    with captured(model, names, side) as calls:
+    with captured(model, names, side) as calls, _running_last(model, found, names):
         yield features
     for name, entries in calls.items():
         runs = [[entry] for entry in entries] if ensemble else [entries]
         features += [feature_vectors(run, name, ids) for run in runs]
+
+
+@contextmanager
+def _running_last(model: Any, found: list[list[str]], chosen: list[str]) -> Iterator[None]:
+    """The layer that is declared last need not be the one that gives the output."""
+    ran: list[str] = []
+    with ExitStack() as hooks:
+        for name in (name for heads in found for name in heads):
+            note = partial(lambda own, *_: ran.append(own), name)
+            hooks.callback(model.get_submodule(name).register_forward_hook(note).remove)
+        yield
+    for heads in found:
+        last = next((name for name in reversed(ran) if name in heads), None)
+        if last is not None and last not in chosen:
+            raise InputError(
+                f"{heads[-1]!r} is declared last and {last!r} runs last, so either could be the "
+                "model's head.\nName the layer."
+            )
 
 
 def by_member(features: list[Array], scores: Array) -> Array:

@@ -25,7 +25,10 @@ class Confusion:
         cls, true: Array, predicted: Array, names: Sequence[str], count: Array | None = None
     ) -> "Confusion":
         cells = true.astype(np.int64) * len(names) + predicted
-        if count is None:
+        if count is None and len(names) ** 2 <= len(cells):
+            totals = np.bincount(cells)
+            cells, totals = np.flatnonzero(totals), totals[totals > 0]
+        elif count is None:
             cells, totals = np.unique(cells, return_counts=True)  # sorts, which beats ordering
         else:
             cells, cell = np.unique(cells, return_inverse=True)

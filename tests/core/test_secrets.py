@@ -8,6 +8,7 @@ from honesteval.core.secrets import masked
     [
         {"api_key": "hunter2"},
         {"db_pass": "hunter2"},
+        {"CI_REG_TOKEN": "hunter2"},
         {"db": {"password": 12345, "user": "me"}},
         {"credentials": {"id": ["hunter2"]}},
         {"accessToken": "hunter2"},

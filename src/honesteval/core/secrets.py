@@ -17,8 +17,8 @@ _SECRET_KEY = re.compile(
 )
 _HARMLESS_KEY = re.compile(
     r"(pad|eos|bos|cls|sep|unk|mask|class|reg)_token$"
-    r"|(^|[._\-])(low|high|band|first|second|last|single|one|two|multi|forward|per)[_\-]?pass$",
-    re.IGNORECASE,
+    r"|(?i:(^|[._\-])"
+    r"(low|high|band|first|second|last|single|one|two|multi|forward|per)[_\-]?pass$)"
 )
 _URI_USER = re.compile(r"(?P<scheme>\w://)(?:(?P<user>[^\s:/@]*:)\S*|[^\s:/@]+)@")
 _ASSIGNMENT = re.compile(

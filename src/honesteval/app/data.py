@@ -14,8 +14,8 @@ from honesteval.app.targets import built, function, source_named
 from honesteval.core.batches import split
 from honesteval.core.errors import InputError, listed, unknown, warn
 from honesteval.core.hashing import sample_uniforms
-from honesteval.core.options import build
-from honesteval.engine.describing import describe_dataset, stable_repr
+from honesteval.core.options import build, stable_repr
+from honesteval.engine.describing import describe_dataset
 from honesteval.sources.class_names import match_classes, numbered_otherwise
 from honesteval.sources.datasets import Transformed, collate_any_size
 from honesteval.sources.parts import DataParts, ModelParts
@@ -146,10 +146,8 @@ class Data:
     def _corrupt(self, arguments: dict[str, Any], config: DataConfig, test: DataParts) -> None:
         from honesteval.sources.corruptions import corrupted
 
-        shift, severity = (
-            arguments.get("shift", {}),
-            {} if config.severity is None else config.severity,
-        )
+        shift = arguments.get("shift", {})
+        severity = {} if config.severity is None else config.severity
         shift = shift if isinstance(shift, dict) else {"given": shift}
         severity = dict(severity) if isinstance(severity, dict) else dict.fromkeys(shift, severity)
         for kind in _list(config.corruptions):

@@ -14,11 +14,13 @@ OUTPUTS = "outputs"
 
 
 def refuse_file_of_a_run(output: Path) -> None:
+    from honesteval.core.store import FOLDER, MANIFEST  # imports NumPy, which `show` does without
+
     output = output.resolve()
     for folder in output.parents[:2] if output.exists() else ():
-        if (folder / RESULTS).exists() and (folder / "predictions/manifest.json").exists():
+        if (folder / RESULTS).exists() and (folder / MANIFEST).exists():
             own = output.relative_to(folder).as_posix()
-            if own.startswith("predictions/") or own in load(folder).provenance["files"]:
+            if own.startswith(f"{FOLDER}/") or own in load(folder).provenance["files"]:
                 raise InputError(f"{output} is part of a run.\nName a new file.")
 
 

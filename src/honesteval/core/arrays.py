@@ -98,6 +98,14 @@ def refuse(bad: Array, ids: Array, message: Callable[[int, str], str]) -> None:
         raise InputError(message(row, sample_name(ids[row])))
 
 
+def count_cells(cells: Array, size: int) -> tuple[Array, Array]:
+    """Which of `size` cells occur, and how often. Sorts only if most of them must be empty."""
+    if size > len(cells):
+        return np.unique(cells, return_counts=True)
+    counts = np.bincount(cells)
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
 def ratio(numerator: Any, denominator: Any, empty: float = np.nan) -> Floats:
     """The quotient, and `empty` where the denominator is 0."""
     shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))

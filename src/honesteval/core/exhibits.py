@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from honesteval.core.arrays import Array
+from honesteval.core.arrays import Array, count_cells
 
 Table = dict[str, Sequence[Any] | Array]  # a column a key; None or NaN is an empty cell
 
@@ -25,11 +25,8 @@ class Confusion:
         cls, true: Array, predicted: Array, names: Sequence[str], count: Array | None = None
     ) -> "Confusion":
         cells = true.astype(np.int64) * len(names) + predicted
-        if count is None and len(names) ** 2 <= len(cells):
-            totals = np.bincount(cells)
-            cells, totals = np.flatnonzero(totals), totals[totals > 0]
-        elif count is None:
-            cells, totals = np.unique(cells, return_counts=True)  # sorts, which beats ordering
+        if count is None:
+            cells, totals = count_cells(cells, len(names) ** 2)
         else:
             cells, cell = np.unique(cells, return_inverse=True)
             totals = np.zeros(len(cells), dtype=np.int64)

@@ -38,8 +38,7 @@ def to_spec(value: Any) -> Any:
         return [to_spec(item) for item in value]
     if isinstance(value, functools.partial):
         given = masked(to_spec({**dict(enumerate(value.args)), **value.keywords}))
-        fixed = ", ".join(f"{key}={item!r}" for key, item in sorted(given.items()))
-        fixed = re.sub(r" at 0x[0-9a-fA-F]+", "", fixed)
+        fixed = ", ".join(f"{key}={stable_repr(item)}" for key, item in sorted(given.items()))
         return {"user_code": f"{to_spec(value.func)['user_code']}({fixed})"}
     if callable(value):
         named = value if hasattr(value, "__qualname__") else type(value)
@@ -49,6 +48,11 @@ def to_spec(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def stable_repr(value: Any) -> str:
+    """Without memory addresses, which would make two equal runs look different."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def with_user_code(spec: Mapping[str, Any]) -> dict[str, Any]:

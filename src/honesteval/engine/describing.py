@@ -1,6 +1,5 @@
 """What can be told of a model, a checkpoint and a dataset by looking at them."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch.utils.data import Subset
 from honesteval.core.errors import InputError
 from honesteval.core.files import PathLike, file_sha256
 from honesteval.core.hashing import content_hash
+from honesteval.core.options import stable_repr
 from honesteval.engine.calling import tensors_of
 
 
@@ -30,7 +30,7 @@ def describe_model(model: Any, device: torch.device | None, precision: str) -> d
     named = inner if hasattr(inner, "__qualname__") else type(inner)
     floats = {str(t.dtype) for t in tensors_of(model) if t.is_floating_point()}
     # What the weights do not show, such as a dropout's rate.
-    printed = isinstance(inner, torch.nn.Module) and stable_repr(inner)
+    printed = stable_repr(inner) if isinstance(inner, torch.nn.Module) else ""
     layers = f"{content_hash(printed):016x}" if printed else None
     device = device or torch.device("cpu")
     return {
@@ -63,8 +63,3 @@ def describe_dataset(dataset: Any) -> dict[str, Any]:
     if isinstance(stimulus := getattr(dataset, "stimulus", None), dict):
         data["stimulus"] = stimulus
     return {"data": {"name": type(dataset).__name__, **data}}
-
-
-def stable_repr(value: Any) -> str:
-    """Without memory addresses, which would make two equal runs look different."""
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields
+from honesteval.core.arrays import Array, Fields, count_cells
 from honesteval.core.hashing import mix, sample_seeds
 from honesteval.metrics import pixels, sketch
 from honesteval.metrics.calibration import bin_of
@@ -73,12 +73,7 @@ class Segmenter:
         inside, size = self._sides(labels, sample_id)[0], self.n_classes
         predicted = predicted[inside]
         class_maps.refuse_outside(predicted, size, sample_id, "prediction")
-        pairs = labels[inside].astype(np.int64) * size + predicted
-        if size**2 > len(pairs):
-            cells, counts = np.unique(pairs, return_counts=True)
-        else:
-            counts = np.bincount(pairs)
-            cells, counts = np.flatnonzero(counts), counts[counts > 0]
+        cells, counts = count_cells(labels[inside].astype(np.int64) * size + predicted, size**2)
         return np.stack([cells // size, cells % size, counts], axis=1)
 
     def previews(self, labels: Array, predicted: Array) -> Fields:

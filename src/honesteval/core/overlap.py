@@ -26,8 +26,8 @@ def refuse_fitting_on_scored(
     ]
     shared, smaller = len(np.intersect1d(hashes[0], hashes[1])), min(map(len, hashes))
     by_chance = shared == 1 and len(hashes[1]) > 1
-    by_chance = by_chance or _as_often_as_repeats(fitted["input_hashes"], scored["input_hashes"])
-    if shared > min(smaller / 2, max(5, smaller / 20)) and not by_chance:
+    many = shared > min(smaller / 2, max(5, smaller / 20)) and not by_chance
+    if many and not _as_often_as_repeats(fitted["input_hashes"], scored["input_hashes"]):
         raise InputError(
             f"{shared:,} inputs of the {names[0]} set are also in the {names[1]} set, so what is "
             "fitted would be scored on its own data.\nGive sets that share no samples."

@@ -40,15 +40,11 @@ def text_table(
     if text_column is None and pair_column is None:
         pairs = [pair for pair in PAIRS if all(name in table for name in pair)]
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
-    used = {
-        "text_column": _column(table, text_column, TEXTS, "text_column"),
-        **(
-            {"label_column": _column(table, label_column, LABELS, "label_column")}
-            if labelled
-            else {}
-        ),
-        **({} if pair_column is None else {"pair_column": table.name(pair_column)}),
-    }
+    used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
+    if labelled:
+        used["label_column"] = _column(table, label_column, LABELS, "label_column")
+    if pair_column is not None:
+        used["pair_column"] = table.name(pair_column)
     if len(set(used.values())) < len(used):
         raise InputError(f"{listed(used)} name the same column twice.\nGive each its own.")
     known = class_names or model.labels

@@ -205,12 +205,7 @@ def _one_score(
             f"{column!r} could be the confidence in {vague!r}",
             f"Give --pred {vague} --confidence {column}, or --probs {column}",
         )
-    named = next(filter(None, candidates([class_in(column), column], names)), [])
-    # Beside words, a lone `0` may be the negative class, or only the first output.
-    doubtful = not named and class_in(column) == "0" and reading.request.positive is None
-    sides = [] if class_in(column) == "0" else two_sides(names)
-    named = named or [at for at, side in enumerate(sides) if side == side_of(class_in(column))]
-    scored = named[0] if len(named) == 1 else None if doubtful else _positive(reading, names)
+    scored = _scored_class(reading, column, names)
     if scored is None and reading.request.classes:
         scored = 1
     if scored is None:
@@ -225,6 +220,17 @@ def _one_score(
         return [names[1 - scored], names[scored]], values
     rest = np.zeros_like(values) if scores.kind == "logits" else np.maximum(1 - values, 0)
     return names, np.stack([values, rest], axis=1)
+
+
+def _scored_class(reading: Reading, column: str, names: list[str]) -> int | None:
+    """Which of two classes a lone score belongs to: by its name, else the positive one."""
+    word = class_in(column)
+    if named := next(filter(None, candidates([word, column], names)), []):
+        return named[0] if len(named) == 1 else _positive(reading, names)
+    if word == "0":  # beside words, it may be the negative class, or only the first output
+        return None if reading.request.positive is None else _positive(reading, names)
+    sides = two_sides(names)
+    return sides.index(side_of(word)) if side_of(word) in sides else _positive(reading, names)
 
 
 def _score_each(scores: Scores, targets: Labels, declared: list[str]) -> tuple[list[str], Array]:

@@ -234,9 +234,8 @@ def _in_order_of(targets: list[str], columns: dict[str, list[str]]) -> dict[str,
 
     orders = {role: by_name(names) for role, names in columns.items()}
     first = next(iter(orders.values())) or []
-    return {
-        role: [names[at] for at in orders[role] or first]
-        if len(names) == len(orders[role] or first)
-        else names
-        for role, names in columns.items()
-    }
+    ordered = {}
+    for role, names in columns.items():
+        order = orders[role] or first
+        ordered[role] = [names[at] for at in order] if len(order) == len(names) else names
+    return ordered

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,8 +42,8 @@ def _running_last(model: Any, found: list[list[str]], chosen: list[str]) -> Iter
     ran: list[str] = []
     with ExitStack() as hooks:
         for name in (name for heads in found for name in heads):
-            note = partial(lambda own, *_: ran.append(own), name)
-            hooks.callback(model.get_submodule(name).register_forward_hook(note).remove)
+            layer = model.get_submodule(name)
+            hooks.enter_context(layer.register_forward_hook(lambda *_, own=name: ran.append(own)))
         yield
     for heads in found:
         last = next((name for name in reversed(ran) if name in heads), None)

@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+FLOORS := .venv-floors
 
-.PHONY: run ui test lint
+.PHONY: run ui test lint floors
 
 run: $(VENV)/.runs
 	$(BIN)/python -m honesteval.run $(ARGS)
@@ -20,6 +21,19 @@ lint: $(VENV)/.tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest versions that pyproject.toml admits, with the newest of what they need in turn, and
+# then with the oldest SQLAlchemy series that MLflow admits. The venv is built anew each time, on
+# our oldest Python, for which they have wheels. uv downloads torch (3 GB) only the first time.
+floors:
+	python3.11 -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python tests/floors/pins.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet uv
+	$(FLOORS)/bin/python -m uv pip install --quiet --constraint $(FLOORS)/floors.txt \
+		--editable ".[hf,vision,lightning,launchers]" hypothesis pytest
+	$(FLOORS)/bin/python -m pytest tests/floors/main_job.py $(ARGS)
+	$(FLOORS)/bin/python -m uv pip install --quiet alembic "sqlalchemy<2"
+	$(FLOORS)/bin/python -m pytest tests/floors/main_job.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,7 @@ from scipy.stats import bootstrap
 from sklearn.metrics import accuracy_score, f1_score, log_loss
 
 import honesteval as he
-from honesteval.core.store import TEST, Predictions
+from honesteval.core.predictions.store import TEST, Predictions
 from honesteval.stats.intervals import intervals
 from honesteval.stats.resampling import RESAMPLES
 
@@ -28,7 +28,7 @@ def ours(labels, probs):
     saved.close()
     panel = he.Classification(CLASSES).analyse(saved, (), 0).panels[0]
     metrics = [replace(metric, successes=None) for metric in panel.metrics if metric.key in KEYS]
-    values = {metric.key: float(metric.reduce(panel.rows.whole)[0]) for metric in metrics}
+    values = {metric.key: float(metric.reduce(panel.rows.observed)[0]) for metric in metrics}
     found = intervals(panel.rows, metrics, values, seed=0)
     return [found[key].ci for key in KEYS]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from honesteval.sources.predictions.files import read_predictions
-from honesteval.sources.predictions.reading import Request
+from honesteval.app.prediction_files import read_predictions
+from honesteval.sources.files.prediction_file import FileFlags
 
 WRITERS = {
     "plain.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -36,7 +36,7 @@ def measure(name: str, frame: pd.DataFrame) -> None:
     with tempfile.TemporaryDirectory() as folder:
         WRITERS[name](frame, path := Path(folder, name))
         start = time.process_time()
-        shape = read_predictions(str(path), Request(), {}).arguments["probs"].shape
+        shape = read_predictions(str(path), FileFlags(), {}).arguments["probs"].shape
         seconds, size = time.process_time() - start, path.stat().st_size / 1e6
     print(f"{name:20}{shape[0]:>10,} x {shape[1]:<8,}{size:6.0f} MB{seconds:7.1f} s", flush=True)
 

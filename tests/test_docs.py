@@ -8,10 +8,12 @@ import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN = ("README", "configuration", "extending", "python", "runs")
+GENERAL = ("README", "configuration", "extending", "python", "runs", "weights")
+RUN = [page for page in PAGES if page.stem in GENERAL]
+RELEASED = sorted(ROOT.glob("tests/released/*.md"))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUN], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", RUN + RELEASED, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_snippets_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     blocks = re.findall(r"^```(python|bash)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)

@@ -1,12 +1,14 @@
-"""Run folders as the first release wrote them. They are never regenerated."""
+"""Run folders as releases wrote them. They are never regenerated."""
 
 import json
+import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import honesteval as he
-from honesteval.app.arguments import BUILT_IN
+from honesteval.app.hydra.arguments import BUILT_IN
 
 KEPT = Path(__file__).with_name("format1")
 
@@ -22,3 +24,28 @@ def test_a_kept_run_of_each_task_opens_verifies_rescores_and_compares(cli, task)
     assert found["numbers"] >= len(stored["metrics"]) - len(found["unchecked"]) > 0
     differences = he.compare(result, he.rescore(result, intervals=False)).metrics
     assert max(abs(metric.difference) for metric in differences.values()) < 1e-6
+
+
+def test_a_kept_run_keeps_its_weights_and_its_lead(cli):
+    result = he.load(KEPT / "weighted")
+    assert json.loads(cli("verify", KEPT / "weighted", "--json").out)["problems"] == []
+    again, saved = he.rescore(result), result.predictions()
+    errors = abs(saved["predictions"].ravel() - saved["targets"].ravel())
+    wanted = np.average(errors, weights=saved["sample_weight"])
+    assert again.metrics["reg/MAE"].value == pytest.approx(wanted)
+    assert again.lead == result.lead == ["reg/MAE"]
+
+
+def test_a_result_and_tasks_that_the_first_release_pickled_load():
+    result, tasks = pickle.loads((KEPT / "result_and_tasks.pickle").read_bytes())
+    assert result.metrics["cls/Acc"].value == 0.75 and "cls/Acc" in repr(result)
+    assert he.rescore(result).confusion.tolist() == [[1, 0], [1, 2]]
+    assert tasks == [
+        he.Classification(2),
+        he.Segmentation(2),
+        he.InstanceSegmentation(),
+        he.Regression(),
+        he.PixelRegression(),
+        he.Probe(2),
+        he.Reconstruction(),
+    ]

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from floors.pins import floors
 from helpers import ROOT
 
 import honesteval as he
@@ -28,7 +29,7 @@ def test_the_main_job_runs_from_an_installed_copy(source, tmp_path, tmp_path_fac
         pytest.skip("this is not a git checkout")
     tool("pip", "install", "--no-deps", "--no-compile", "--target", site, package)
     program = (
-        "import sys, honesteval.app.arguments as a; from honesteval.app.cli import main\n"
+        "import sys, honesteval.app.hydra.arguments as a; from honesteval.app.cli import main\n"
         "print(a.BUILT_IN); sys.exit(main(['run', 'tracking=none', 'hydra.run.dir=run']))"
     )
     outcome = process("-c", program, PYTHONPATH=str(site))
@@ -36,3 +37,17 @@ def test_the_main_job_runs_from_an_installed_copy(source, tmp_path, tmp_path_fac
     assert outcome.out.startswith(str(site / "honesteval" / "conf"))
     assert he.load(tmp_path / "run").metrics["cls/Acc"].value > 0.95
     assert (site / "honesteval/py.typed").exists() and (site / "bin/honesteval").exists()
+
+
+def test_every_dependency_has_a_floor_for_make_floors_to_install():
+    assert {"torch", "mlflow", "transformers"} <= floors(ROOT / "pyproject.toml").keys()
+
+
+def test_floors_are_read_from_the_extras_too_and_a_missing_one_is_refused(tmp_path):
+    pyproject = tmp_path / "pyproject.toml"
+    start = '[project]\ndependencies = ["a-b>=1.2,<2"]\n[project.optional-dependencies]\n'
+    pyproject.write_text(start + 'dev = ["c"]\nhf = ["d>=3"]')
+    assert floors(pyproject) == {"a-b": "1.2", "d": "3"}
+    pyproject.write_text(start + 'hf = ["d<3"]')
+    with pytest.raises(SystemExit, match="'d<3' has no floor"):
+        floors(pyproject)

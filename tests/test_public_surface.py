@@ -14,12 +14,14 @@ from pathlib import Path
 import yaml
 
 import honesteval as he
-from honesteval.app import cli, config, targets
-from honesteval.app.arguments import BUILT_IN
-from honesteval.core.plan import CHECK_CODES
-from honesteval.core.result import Check, Definition, Score
+from honesteval.app import cli
+from honesteval.app.build import config, targets
+from honesteval.app.hydra.arguments import BUILT_IN
+from honesteval.comparison.compare import Comparison
+from honesteval.comparison.differences import Difference, Pair
+from honesteval.core.checks import CHECK_CODES
+from honesteval.core.score import Check, Definition, Score
 from honesteval.core.task import Task
-from honesteval.stats.comparison import Comparison, Difference, Pair
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 GROUPS = {
@@ -30,6 +32,20 @@ GROUPS = {
     "tracking.": config.TrackingConfig,
 }
 GIVEN_BY_THE_APP = {"model", "class_names", "labelled", "split", "seed", "has_checkpoint"}
+MADE_BY_THE_ENGINE = (he.extend.PredictionFile, he.extend.Sets)
+MEMBERS = {
+    Task: "lead headline output_kind complete_options",
+    he.extend.Batch: "labelled prediction settle choose",
+    he.extend.Confusion: "of",
+    he.extend.Draw: "size mean total once",
+    he.extend.Given: "batch",
+    he.extend.PredictionFile: "source truth",
+    he.extend.Predictions: "table named",
+    he.extend.Rows: "take observed once",
+    he.extend.Score: "exact",
+    he.extend.Sets: "test rows table names named fitted under_shift",
+    he.Result: "lead",
+}
 
 
 def arguments(name, function):
@@ -42,20 +58,30 @@ def arguments(name, function):
 
 
 def python_names():
-    for package in ("", ".posthoc", ".training", ".temporal"):
+    for package in ("", ".extend", ".posthoc", ".training", ".temporal"):
         module = importlib.import_module(f"honesteval{package}")
         for name in module.__all__:
             value, name = getattr(module, name), f"he{package}.{name}"
-            if inspect.isclass(value) and issubclass(value, Exception):
+            is_alias = not value.__module__.startswith("honesteval")
+            is_error = inspect.isclass(value) and issubclass(value, Exception)
+            if is_alias or is_error or value in MADE_BY_THE_ENGINE:
                 yield name
                 continue
             yield from arguments(name, value) if value is not he.Result else [name]
-            if value in (he.Evaluator, he.Result) or package == ".training":
+            if value in (he.Accumulator, he.Evaluator, he.Result, Task) or package == ".training":
                 for method, function in vars(value).items():
                     if inspect.isfunction(function) and not method.startswith("_"):
                         yield from arguments(f"{name}.{method}", function)
     for kind in (he.Result, Score, Definition, Check, Comparison, Pair, Difference):
         yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
+
+
+def members_for_authors():
+    yield from (f"Task.{name}" for name in vars(Task)["__annotations__"])
+    for kind, names in MEMBERS.items():
+        for name in names.split():
+            member, path = getattr(kind, name), f"{kind.__name__}.{name}"
+            yield from arguments(path, member) if callable(member) else [path]
 
 
 def config_keys():
@@ -81,7 +107,7 @@ def flags():
 
 
 def surface():
-    return {*python_names(), *config_keys(), *flags()}
+    return {*python_names(), *members_for_authors(), *config_keys(), *flags()}
 
 
 def test_nothing_public_goes_or_comes_by_accident():

@@ -1,3 +1,3 @@
-# A Hugging Face text classifier: a hub name or a folder.
+# A Hugging Face text classifier or regressor: a hub name or a folder. See docs/models.md.
 source: hf_text
 repo: ???

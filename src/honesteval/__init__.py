@@ -3,58 +3,80 @@
 import importlib as _importlib
 import typing as _typing
 
+from honesteval._utils.version import VERSION as _VERSION
+
 if _typing.TYPE_CHECKING:
+    from honesteval import extend as extend
+    from honesteval import posthoc as posthoc
+    from honesteval import temporal as temporal
+    from honesteval import training as training
+    from honesteval.comparison.compare import Comparison as Comparison
+    from honesteval.comparison.compare import compare as compare
+    from honesteval.comparison.differences import Difference as Difference
+    from honesteval.comparison.differences import Pair as Pair
     from honesteval.core.custom import CustomMetric as CustomMetric
     from honesteval.core.errors import CheckFailed as CheckFailed
     from honesteval.core.errors import EvaluationWarning as EvaluationWarning
     from honesteval.core.errors import InputError as InputError
     from honesteval.core.result import Result as Result
-    from honesteval.core.result import load as load
+    from honesteval.core.score import Check as Check
+    from honesteval.core.score import Definition as Definition
+    from honesteval.core.score import Score as Score
+    from honesteval.engine.accumulator import Accumulator as Accumulator
     from honesteval.engine.evaluate import evaluate as evaluate
     from honesteval.engine.evaluator import Evaluator as Evaluator
-    from honesteval.engine.rescoring import rescore as rescore
     from honesteval.engine.score import score as score
     from honesteval.ensembles import Ensemble as Ensemble
     from honesteval.ensembles import MCDropout as MCDropout
-    from honesteval.sources.corruptions import corrupted as corrupted
-    from honesteval.stats.comparison import compare as compare
-    from honesteval.tasks.classification import Classification as Classification
-    from honesteval.tasks.instance_segmentation import InstanceSegmentation as InstanceSegmentation
-    from honesteval.tasks.pixel_regression import PixelRegression as PixelRegression
-    from honesteval.tasks.probe import Probe as Probe
-    from honesteval.tasks.reconstruction import Reconstruction as Reconstruction
-    from honesteval.tasks.regression import Regression as Regression
-    from honesteval.tasks.segmentation import Segmentation as Segmentation
-    from honesteval.tasks.temporal import Temporal as Temporal
+    from honesteval.runs.rescore import rescore as rescore
+    from honesteval.runs.run import load as load
+    from honesteval.sources.data.corruptions import corrupted as corrupted
+    from honesteval.tasks.classification.task import Classification as Classification
+    from honesteval.tasks.instance_segmentation.task import (
+        InstanceSegmentation as InstanceSegmentation,
+    )
+    from honesteval.tasks.pixel_regression.task import PixelRegression as PixelRegression
+    from honesteval.tasks.probe.task import Probe as Probe
+    from honesteval.tasks.reconstruction.task import Reconstruction as Reconstruction
+    from honesteval.tasks.regression.task import Regression as Regression
+    from honesteval.tasks.segmentation.task import Segmentation as Segmentation
+    from honesteval.temporal.task import Temporal as Temporal
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 # Imported on first use, so that reading a run never pays for torch.
 _HOMES = {
+    "Accumulator": "engine.accumulator",
+    "Check": "core.score",
     "CheckFailed": "core.errors",
-    "Classification": "tasks.classification",
+    "Classification": "tasks.classification.task",
+    "Comparison": "comparison.compare",
     "CustomMetric": "core.custom",
+    "Definition": "core.score",
+    "Difference": "comparison.differences",
     "Ensemble": "ensembles",
     "EvaluationWarning": "core.errors",
     "Evaluator": "engine.evaluator",
     "InputError": "core.errors",
-    "InstanceSegmentation": "tasks.instance_segmentation",
+    "InstanceSegmentation": "tasks.instance_segmentation.task",
     "MCDropout": "ensembles",
-    "PixelRegression": "tasks.pixel_regression",
-    "Probe": "tasks.probe",
-    "Reconstruction": "tasks.reconstruction",
-    "Regression": "tasks.regression",
+    "Pair": "comparison.differences",
+    "PixelRegression": "tasks.pixel_regression.task",
+    "Probe": "tasks.probe.task",
+    "Reconstruction": "tasks.reconstruction.task",
+    "Regression": "tasks.regression.task",
     "Result": "core.result",
-    "Segmentation": "tasks.segmentation",
-    "Temporal": "tasks.temporal",
-    "compare": "stats.comparison",
-    "corrupted": "sources.corruptions",
+    "Score": "core.score",
+    "Segmentation": "tasks.segmentation.task",
+    "Temporal": "temporal.task",
+    "compare": "comparison.compare",
+    "corrupted": "sources.data.corruptions",
     "evaluate": "engine.evaluate",
-    "load": "core.result",
-    "rescore": "engine.rescoring",
+    "load": "runs.run",
+    "rescore": "runs.rescore",
     "score": "engine.score",
 }
-_SUBPACKAGES = ("posthoc", "temporal", "training")
+_SUBPACKAGES = ("extend", "posthoc", "temporal", "training")
 __all__ = list(_HOMES)
 
 

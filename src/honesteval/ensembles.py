@@ -5,15 +5,28 @@ from typing import Any
 
 import torch
 
-from honesteval.core.batches import OUTPUT_KEYS, leaves, main_output, map_leaves, point_ends
+from honesteval.core.batches import OUTPUT_KEYS, leaves, map_leaves, point_ends
 from honesteval.core.errors import InputError, listed
-from honesteval.engine.calling import call
+from honesteval.core.reading import Reading
+from honesteval.engine.model.forward import call
+from honesteval.engine.model.members import members_reading
 
 __all__ = ["Ensemble", "MCDropout"]
 
 
 class Ensemble(torch.nn.Module):
-    """Several models on the same input."""
+    """Several models on the same input, with their outputs stacked on axis 1.
+
+    Args:
+        models: Two or more that predict the same thing.
+
+    Example:
+        >>> ensemble = he.Ensemble([torch.nn.Linear(4, 3) for _ in range(5)])
+        >>> loader = [(torch.randn(30, 4), torch.arange(30) % 3)]
+        >>> result = he.Evaluator(he.Classification(3, ensemble=True)).run(ensemble, loader)
+        >>> result.predictions()["logits"].shape
+        (30, 5, 3)
+    """
 
     _gives_members = True
 
@@ -28,7 +41,17 @@ class Ensemble(torch.nn.Module):
 
 
 class MCDropout(torch.nn.Module):
-    """One model, several times over, with its dropout layers alone left on."""
+    """One model, run several times with its dropout layers alone left on, as an ensemble.
+
+    Args:
+        model: A module with a dropout layer.
+        samples: How many times it is run on each batch.
+
+    Example:
+        >>> model = torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(4, 3))
+        >>> he.MCDropout(model, samples=8)(torch.randn(30, 4)).shape
+        torch.Size([30, 8, 3])
+    """
 
     random_by_design = _gives_members = True
 
@@ -68,6 +91,11 @@ def _together(members: Iterable[Any], args: tuple[Any, ...], kwargs: dict[str, A
     return output[..., None] if isinstance(output, torch.Tensor) and output.ndim == 2 else output
 
 
+def _reading() -> Reading:
+    """That of the run; a new one where the user calls the ensemble."""
+    return members_reading.get() or Reading()
+
+
 def _own_copy(value: Any) -> Any:
     """A member may change its input in place, and the next must not see that."""
     return value.clone() if isinstance(value, torch.Tensor) else value
@@ -79,7 +107,7 @@ def _without_constants(output: Any) -> Any:
         return output
     shape = max((leaf.shape for leaf in leaves(output)), key=len, default=())
     constants = {
-        key: torch.as_tensor(value, dtype=torch.float64, device="cpu").expand(shape)
+        key: torch.tensor(float(value), dtype=torch.float64, device="cpu").expand(shape)
         for key, value in output.items()
         if isinstance(value, int | float) or getattr(value, "ndim", 1) == 0
     }
@@ -88,7 +116,8 @@ def _without_constants(output: Any) -> Any:
 
 def _answer(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args, kwargs = map_leaves(_own_copy, (args, kwargs))
-    output = _without_constants(model(*args, **kwargs) if args else call(model, kwargs))
+    output = model(*args, **kwargs) if args else call(model, kwargs)
+    output = _without_constants(_reading().declared_output(output))
     size = next((len(leaf) for leaf in leaves([args, kwargs]) if leaf.ndim), 0)
     if size != 1 or point_ends([*args, kwargs]) is not None:
         return output
@@ -119,7 +148,7 @@ def _stacked(outputs: list[Any]) -> Any:
         return type(first)(**parameters, validate_args=False)  # the task names a bad sample
     if isinstance(first, Mapping) and not first.keys() & set(OUTPUT_KEYS):
         return {key: _stacked([output[key] for output in outputs]) for key in first}
-    tensors = [torch.atleast_1d(main_output(output)) for output in outputs]
+    tensors = [torch.atleast_1d(_reading().member_prediction(output)) for output in outputs]
     if len(shapes := dict.fromkeys(tuple(tensor.shape) for tensor in tensors)) > 1:
         raise InputError(
             f"the members' outputs differ in shape ({listed(map(str, shapes))}).\n"

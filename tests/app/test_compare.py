@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import honesteval as he
-from honesteval.report.comparison import write_sweep_comparison
+from honesteval.comparison.files import write_sweep_comparison
 
 LABELS = np.arange(400) % 2
 WRONG = {"0": range(40), "1": range(2, 43), "2": range(120), "3": range(20, 130)}

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import honesteval as he
-from honesteval.app import snapshot
+from honesteval.app.rerun import snapshot
 
 PROJECT = {
     "lab/__init__.py": "",

@@ -7,7 +7,8 @@ import torch
 from helpers import blobs, loader_of, passing_layer
 
 import honesteval as he
-from honesteval.core.files import file_sha256, seal
+from honesteval._utils.files import file_sha256
+from honesteval.core.format import seal
 
 X, Y = blobs(200, 4)
 KEPT = (Y < 3).nonzero()[:, 0]

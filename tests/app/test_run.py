@@ -11,7 +11,7 @@ from helpers import blobs, codes, runs_in, values
 from sklearn import metrics
 
 import honesteval as he
-from honesteval.app.arguments import BUILT_IN, Arguments
+from honesteval.app.hydra.arguments import BUILT_IN, Arguments
 from honesteval.examples import digits
 
 QUICK = ("tracking=none", "evaluator.intervals=false", "hydra.run.dir=run")

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 import honesteval as he
-from honesteval.core.files import file_sha256
+from honesteval._utils.files import file_sha256
 
 QUICK = ("--no-intervals", "--tracking", "none")
 DENSE = {

@@ -24,6 +24,16 @@ def test_a_sweep_is_a_parent_with_children_and_a_failing_job_stops_no_other(cli)
     assert {"comparison.json", "comparison.png", "sweep.json"} <= attached
 
 
+def test_a_sweep_says_when_two_splits_are_the_same_samples(cli, project):
+    sweep = ("run", "-m", "data.split=val,test", "tracking=none", "evaluator.intervals=false")
+    only_labels = cli(*sweep, *project, "hydra.sweep.dir=own")
+    assert only_labels.status == 0
+    assert only_labels.err.count("The splits val and test hold the same inputs") == 1
+    assert "hold the same inputs" in cli("compare", "own/0", "own/1").out
+    real_splits = cli(*sweep, "hydra.sweep.dir=digits")
+    assert real_splits.status == 0 and "same inputs" not in real_splits.err
+
+
 @pytest.mark.parametrize(
     ("launcher", "plugin"), [("parallel", "joblib"), ("slurm_local", "submitit")]
 )
@@ -32,7 +42,8 @@ def test_jobs_in_other_processes_land_under_one_parent(
 ):
     pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher", reason="no launchers extra")
     sweep = ("-m", f"hydra/launcher={launcher}", "data.dataset.n=30,0,60", "hydra.sweep.dir=sweep")
-    outcome = process("-m", "honesteval.run", *project, *sweep, "evaluator.intervals=false")
+    options = ("evaluator.intervals=false", "data.num_workers=1")
+    outcome = process("-m", "honesteval.run", *project, *sweep, *options)
     assert outcome.status == 1, outcome.err
     assert "job 1" in outcome.err and "is empty" in outcome.err
     jobs = json.loads((tmp_path / "sweep/sweep.json").read_text())["jobs"]
@@ -56,8 +67,10 @@ def test_no_secret_reaches_the_job_files_of_submitit(cli, process, project, tmp_
         "data.name=${oc.env:OWN_TOKEN}",
     )
     words = ("--config-dir", "conf", *sweep, *project[:3], *jobs)
-    outcome = process("-m", "honesteval.run", *words, OWN_TOKEN="hunter2-in-a-variable")
+    unused = "tracking.name=unused"
+    outcome = process("-m", "honesteval.run", *words, unused, OWN_TOKEN="hunter2-in-a-variable")
     assert outcome.status == 0, outcome.err
+    assert "job 1: tracking.name has no effect" in outcome.err  # submitit hides a job's output
     files = [file for file in (tmp_path / "outputs").rglob("*") if file.is_file()]
     assert any(file.name.endswith("_result.pkl") for file in files)
     assert [file for file in files if b"hunter2" in file.read_bytes()] == []

@@ -6,7 +6,7 @@ from scipy import special
 from sklearn import metrics
 
 import honesteval as he
-from honesteval.tasks.shared.classifier import ON_REQUEST
+from honesteval.tasks.classification.metrics import ON_REQUEST
 
 
 def draw(seed, shape, n=60, margin=2.5):

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import honesteval as he
 from honesteval import posthoc
-from honesteval.core.hashing import sample_uniforms
+from honesteval.core.predictions.hashing import sample_uniforms
 
 
 def three_sets(shape, n=40):

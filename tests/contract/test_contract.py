@@ -1,6 +1,5 @@
 """Every metric equals its oracle, whatever the batch size, row order, ties and input dtype."""
 
-import pkgutil
 from functools import cache
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from contract.case import all_cases
 from contract.metric_reference import PAGE, page
 
-import honesteval.tasks
+from honesteval.core.task_names import built_in_tasks
 
 CASES = {f"{case.task.name}-{case.name}": case for case in all_cases()}
 each_case = pytest.mark.parametrize("name", CASES)
@@ -83,11 +82,8 @@ def test_any_dtype_is_scored_as_float64(name):
         assert_same(found, case.expected(case.sets(), dtype), case.tolerance)
 
 
-@pytest.mark.parametrize(
-    "task", [m.name for m in pkgutil.iter_modules(honesteval.tasks.__path__) if not m.ispkg]
-)
-def test_every_task_has_a_case(task):
-    assert task in {case.task.name for case in CASES.values()}
+def test_every_task_has_a_case():
+    assert {case.task.name for case in CASES.values()} == set(built_in_tasks())
 
 
 def test_the_metric_reference_is_current():

@@ -1,6 +1,6 @@
 import pytest
 
-from honesteval.core.secrets import masked
+from honesteval._utils.secrets import masked
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,19 @@ def counts(rank, world, folder):
     (folder / f"{rank}.json").write_text(json.dumps(found))
 
 
+def own_loop(rank, world, folder):
+    """Each rank feeds an accumulator the samples that a padding sampler gives it."""
+    share = torch.tensor(list(DistributedSampler(X)))
+    found = {}
+    for name, has_ids in {"ids": True, "no ids": False}.items():
+        meter = he.Accumulator(he.Classification(3), intervals=False, distributed=True)
+        for rows in share.split(4):
+            meter.update(X[rows], Y[rows], ids=rows if has_ids else None)
+        result = meter.compute(out=folder / name)
+        found[name] = {**summary(result), "codes": [check.code for check in result.checks]}
+    (folder / f"{rank}.json").write_text(json.dumps(found))
+
+
 def death(rank, world, folder):
     def model(x):
         return os._exit(9) if rank == 1 else x
@@ -80,5 +93,5 @@ def death(rank, world, folder):
 if __name__ == "__main__":
     scene, rank, world, folder = sys.argv[1], *map(int, sys.argv[2:4]), Path(sys.argv[4])
     dist.init_process_group("gloo", (folder / "meeting").as_uri(), rank=rank, world_size=world)
-    {"counts": counts, "death": death}[scene](rank, world, folder)
+    {"counts": counts, "own_loop": own_loop, "death": death}[scene](rank, world, folder)
     dist.destroy_process_group()

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import honesteval as he
 from honesteval.examples import digits
-from honesteval.sources.checkpoints import load_weights
+from honesteval.sources.models.checkpoints import load_weights
 
 X, Y = blobs(300)
 TASK = he.Classification(3)
@@ -175,3 +175,22 @@ def test_flops_are_for_one_sample():
     for size in (1, 32):
         result = he.Evaluator(TASK).run(passing_layer(), loader_of(X, Y, batch_size=size))
         assert (values(result)["cplx/flops"], values(result)["cplx/params"]) == (18, 12)
+
+
+@pytest.mark.parametrize("leaks", [False, True])
+def test_padding_that_moves_only_one_text_is_found(leaks):
+    class Pooling(nn.Module):
+        def forward(self, x, attention_mask):
+            # Only a text that starts with 1 sees its padding.
+            seen = attention_mask | ((x[:, :1] == 1) & leaks)
+            return torch.stack([(x * seen).sum(1), seen.sum(1)], dim=1).float()
+
+    def padded(items):
+        x = nn.utils.rnn.pad_sequence([text for text, _ in items], batch_first=True)
+        return {"x": x, "attention_mask": x != 0, "labels": torch.tensor([y for _, y in items])}
+
+    texts = [(torch.arange(i, i + 2 + i % 3) + (i != 1), i % 2) for i in range(40)]
+    texts[0] = (torch.tensor([7, 7]), 0)
+    loader = torch.utils.data.DataLoader(texts, 16, collate_fn=padded)
+    result = he.Evaluator(he.Classification(2), intervals=False).run(Pooling(), loader)
+    assert ("batch-dependent-model" in codes(result)) == leaks

@@ -57,6 +57,20 @@ def test_many_processes_give_the_counts_of_one(world, tmp_path):
     assert ["cls/Acc" in output for output, _ in outputs] == [True] + [False] * (world - 1)
 
 
+def test_accumulators_on_two_ranks_count_a_padded_sample_once_or_say_so(tmp_path):
+    outputs = run_ranks("own_loop", 2, tmp_path)
+    assert [status for _, status in outputs] == [0, 0], outputs
+    alone = he.score(he.Classification(3), targets=Y, logits=X, intervals=False)
+    for rank in range(2):
+        found = json.loads((tmp_path / f"{rank}.json").read_text())
+        numbers = {key: score["value"] for key, score in found["ids"]["metrics"].items()}
+        assert numbers == pytest.approx(values(alone), abs=1e-9)
+        assert found["ids"]["codes"] == []
+        assert found["no ids"]["metrics"]["cls/Acc"]["n"] == len(X) + 1
+        assert found["no ids"]["codes"] == ["repeated-samples"]
+    assert values(he.load(tmp_path / "ids")) == pytest.approx(values(alone), abs=1e-9)
+
+
 def test_a_rank_that_dies_ends_the_others_with_a_message(tmp_path):
     (output, status), _ = run_ranks("death", 2, tmp_path)
     assert status == 1

@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 import honesteval as he
-from honesteval.core import store
+from honesteval.core.predictions import store
 
 X, Y = blobs()
 TASK = he.Classification(3)
@@ -327,10 +327,12 @@ def test_columns_that_may_miss_their_samples_are_warned_of(loader, doubted):
 
 
 def test_a_shifted_list_of_batches_keeps_the_groups_and_a_stream_says_that_it_cannot():
-    result = run(nn.Identity(), PAIRS, groups=SITE, shift=PAIRS)
+    shifted = [(x + 1, y) for x, y in PAIRS]
+    result = run(nn.Identity(), PAIRS, groups=SITE, shift=shifted)
     assert (result.predictions("shift")["groups"] == SITE).all()
-    with pytest.warns(he.EvaluationWarning, match="does not get the test set's groups"):
-        run(nn.Identity(), PAIRS, groups=SITE, shift=iter(PAIRS))
+    assert codes(run(nn.Identity(), PAIRS, groups=SITE, shift=iter(shifted))) == [
+        "ungrouped-samples"
+    ]
 
 
 def test_a_slice_that_lacks_a_class_is_named():

@@ -4,8 +4,9 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import blobs, codes
+from helpers import blobs, codes, loader_of
 from torch import nn
+from torch.utils.data import default_collate
 
 import honesteval as he
 
@@ -61,3 +62,66 @@ def test_a_head_that_is_not_the_last_to_run_must_be_named():
 
     with pytest.raises(he.InputError, match="'head' runs last"):
         run(Gated(), options={"post_processing": "laplace"}, calibration=OTHER)
+
+
+@pytest.mark.parametrize(
+    ("sets", "said"),
+    [
+        ({"ood": TEST}, "150 inputs of the ood set are the test set's own"),
+        ({"ood": [(X[100:], Y[100:])]}, "50 inputs of the ood set"),
+        ({"shift": [(X[:150].flip(0), Y[:150].flip(0))]}, "same samples as the test set"),
+        ({"shift": {"a": OTHER, "b": OTHER}}, "shift/b set has the same samples as the shift/a"),
+        ({"ood": {"a": OTHER, "b": OTHER}}, "ood/b set has the same samples as the ood/a"),
+    ],
+)
+def test_a_set_that_is_another_one_again_is_a_check(sets, said):
+    (check,) = run(**sets).checks
+    assert check.code == "same-samples" and said in check.message
+
+
+def test_sets_that_are_meant_to_be_alike_are_no_check():
+    assert codes(run(shift=TEST, severity=0, ood=OTHER)) == []
+    assert codes(run(shift=[(X[:150], Y[:150].roll(1))])) == []  # noise in the labels alone
+    assert he.Evaluator(he.Classification(3), strict=True).run(nn.Identity(), TEST, ood=TEST).checks
+
+
+def test_a_collate_function_may_make_the_shift():
+    def noisy(items):
+        x, y = default_collate(items)
+        return x + torch.randn_like(x), y
+
+    changed, plain = loader_of(X, Y, collate_fn=noisy), loader_of(X, Y)
+    assert codes(run(loader=plain, shift=changed, ood=changed)) == []
+    same = loader_of(X, Y, collate_fn=lambda items: default_collate(items))
+    assert codes(run(loader=plain, shift=same)) == ["same-samples"]
+
+
+def patients(count, seed):
+    """Twenty nearly equal scans of each."""
+    generator = torch.Generator().manual_seed(seed)
+    labels = torch.randint(3, (count,), generator=generator).repeat_interleave(20)
+    inputs = torch.randn(count, 3, generator=generator).repeat_interleave(20, 0)
+    inputs += 1.5 * torch.eye(3)[labels] + 0.01 * torch.randn(inputs.shape, generator=generator)
+    return [(inputs, labels)], torch.arange(count).repeat_interleave(20)
+
+
+def test_a_further_set_is_resampled_by_its_own_groups():
+    (test, groups), (site, own) = patients(40, 0), patients(41, 1)
+    run = partial(he.Evaluator(he.Classification(3)).run, nn.Identity())
+    both = run(test, shift=site, ood=site, groups={"test": groups, "shift": own, "ood": own})
+    assert both.metrics["shift/cls/Acc"].ci == run(site, groups=own).metrics["cls/Acc"].ci
+    assert codes(both) == []
+    without = run(test, shift=site, ood=site, groups=groups)
+    assert codes(without) == ["ungrouped-samples"]
+    for key in ("shift/cls/Acc", "ood/AUROC"):
+        (low, high), (narrow_low, narrow_high) = both.metrics[key].ci, without.metrics[key].ci
+        assert high - low > 1.2 * (narrow_high - narrow_low)
+    with pytest.raises(he.InputError, match="Did you mean 'shift'"):
+        run(test, shift=site, groups={"shifted": own})
+
+
+def test_only_a_copy_takes_the_test_sets_groups_in_silence():
+    (test, groups), (as_long, _) = patients(40, 0), patients(40, 1)
+    assert codes(run(loader=test, groups=groups, shift=[(test[0][0] + 1, test[0][1])])) == []
+    (check,) = run(loader=test, groups=groups, shift=as_long).checks
+    assert check.code == "ungrouped-samples" and "since it is as long" in check.message

@@ -1,10 +1,13 @@
+import shutil
+
+import numpy as np
 import pytest
 import torch
-from helpers import blobs, loader_of, passing_layer
+from helpers import blobs, codes, loader_of, passing_layer
 from torch import nn
 
 import honesteval as he
-from honesteval.core import store
+from honesteval.core.predictions import store
 
 X, Y = blobs(200)
 
@@ -84,3 +87,21 @@ def test_another_step_or_dropout_rate_is_refused(killed):
     model.dropout = nn.Dropout(0.5)
     with pytest.raises(he.InputError, match=r"model\.layers"):
         run(model, killed, resume=True)
+
+
+def test_a_plain_attribute_that_changed_is_found_by_running_a_saved_batch_again(killed):
+    model = Interrupted()
+    model.register_forward_hook(lambda module, inputs, output: output / 3)
+    before = {path: path.read_bytes() for path in killed.glob("predictions/*")}
+    with pytest.raises(he.InputError, match="no longer gives what was saved"):
+        run(model, killed, resume=True)
+    assert {path: path.read_bytes() for path in killed.glob("predictions/*")} == before
+
+
+def test_rounding_is_no_change_and_a_random_model_is_said_to_be_unchecked(killed, tmp_path):
+    shutil.copytree(killed, tmp_path / "copy")
+    rounding, noisy, noise = Interrupted(), Interrupted(), np.random.default_rng(0)
+    rounding.register_forward_hook(lambda module, inputs, output: output * (1 + 1e-6))
+    noisy.register_forward_hook(lambda module, inputs, output: output * noise.uniform(1, 2))
+    assert codes(run(rounding, killed, resume=True)) == []
+    assert codes(run(noisy, tmp_path / "copy", resume=True)) == ["unchecked"]

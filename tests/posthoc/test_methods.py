@@ -10,6 +10,7 @@ from torch import nn
 
 import honesteval as he
 from honesteval.posthoc import Conformal, Isotonic, Laplace, Temperature, VectorScaling
+from honesteval.runs.run import Run
 
 METHODS = [Temperature(), VectorScaling(), Isotonic(), Laplace(), Conformal(), Conformal("raps")]
 
@@ -184,7 +185,7 @@ def test_a_run_holds_its_fitted_values_and_names_its_method(method, tmp_path, mo
     fitted = json.loads((tmp_path / "run" / "fitted.json").read_text())
     assert he.Classification(3, post_processing=fitted["post_processing"]).post_processing == method
     assert len(fitted) > 1
-    assert he.load(tmp_path / "run")._analysis.fitted == fitted
+    assert Run.of(he.load(tmp_path / "run")).analysis.fitted == fitted
 
 
 def test_fitting_on_the_test_samples_is_refused():

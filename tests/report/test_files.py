@@ -11,6 +11,7 @@ import honesteval as he
 from honesteval.core.exhibits import Confusion, Figure, Plot, Series
 from honesteval.report.confusion import _worst_pairs, draw_confusion, write_counts
 from honesteval.report.files import write_exhibits
+from honesteval.runs.run import Run
 
 NAMES = ["=1+1", "b,c", "-1"]
 rng = np.random.default_rng(0)
@@ -100,13 +101,13 @@ def test_a_model_without_mistakes_is_drawn(tmp_path):
 def test_an_exhibits_name_cannot_lead_out_of_the_folder(result, tmp_path):
     figure = Figure("../a/b", "", [[Plot("x", "y", [Series([0], [0])])]])
     analysis = replace(
-        result._analysis,
+        Run.of(result).analysis,
         confusion=None,
         figures=lambda scores: [figure],
         tables=lambda: {"../t": {"x": [1]}},
     )
     (tmp_path / "run").mkdir()
-    write_exhibits(tmp_path / "run", result, analysis, {})
+    write_exhibits(tmp_path / "run", result, Run.of(result).plan.task, analysis, {})
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert {"_._a_b.png", "_._t.csv"} < {path.name for path in (tmp_path / "run").iterdir()}
 
@@ -115,5 +116,8 @@ def test_an_exhibits_name_cannot_lead_out_of_the_folder(result, tmp_path):
 def test_an_exhibit_that_fails_warns_and_the_rest_is_written(result, tmp_path, part):
     parts = {"figures": lambda scores: [], part: lambda *_: 1 / 0}
     with pytest.warns(he.EvaluationWarning, match="could not be made.*ZeroDivisionError"):
-        write_exhibits(tmp_path, result, replace(result._analysis, confusion=None, **parts), {})
+        run = Run.of(result)
+        write_exhibits(
+            tmp_path, result, run.plan.task, replace(run.analysis, confusion=None, **parts), {}
+        )
     assert "cls/Acc" in (tmp_path / "report.html").read_text(encoding="utf-8")

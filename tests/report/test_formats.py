@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from honesteval import InputError
-from honesteval.report.formats import render, rows_of, write_csv
+from honesteval._utils.tables import render, rows_of, write_csv
 
 SPECIAL = string.punctuation + "a1 \t\r\n\x00\u2028猫"
 
@@ -90,8 +89,3 @@ def test_no_text_leaves_its_cell(text):
     line = render(rows, "latex").split("\n")[4]
     ours = r"\\text\w+\{\}|\\[&%$#_{}]|\{[\[\]*]\}|\$-\$"
     assert re.findall(r"[\\&%$#_{}~^]", re.sub(ours, "", line)) == ["&", "\\", "\\"]
-
-
-def test_an_unknown_format_is_refused():
-    with pytest.raises(InputError, match="Did you mean 'latex'"):
-        render([["a"]], "latx")

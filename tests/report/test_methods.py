@@ -1,7 +1,8 @@
 import numpy as np
 
 import honesteval as he
-from honesteval.report.methods import leading_keys, methods
+from honesteval.report.methods import methods
+from honesteval.runs.run import Run
 
 TARGETS = np.arange(200) % 2
 PREDICTIONS = np.where(np.arange(200) < 20, 1 - TARGETS, TARGETS)
@@ -10,7 +11,7 @@ PREDICTIONS = np.where(np.arange(200) < 20, 1 - TARGETS, TARGETS)
 def paragraph(task=None, predictions=PREDICTIONS, **options):
     task = task or he.Classification(2)
     result = he.score(task, targets=TARGETS, predictions=predictions, **options)
-    return methods(result, leading_keys(result))
+    return methods(result, Run.of(result).plan.task)
 
 
 def test_it_names_the_model_the_data_the_values_and_what_the_intervals_cover():

@@ -4,8 +4,10 @@ import io
 import numpy as np
 import pytest
 import torch
+from contract.scored_arrays import EXAMPLES
 from PIL import Image
 
+import honesteval as he
 from honesteval.report.previews import previews
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
@@ -76,3 +78,39 @@ class Opaque:
 )
 def test_what_is_no_picture_is_described(value, description):
     assert [part.description for part in previews(value)] == [description]
+
+
+def test_without_previews_no_input_reaches_a_file_or_mlflow(tmp_path):
+    notes = [{"text": f"private note {number}", "label": number % 2} for number in range(20)]
+    loader = torch.utils.data.DataLoader(notes, 8)
+
+    def files_with_a_note(folder, **options):
+        folder.mkdir()
+        evaluator = he.Evaluator(
+            he.Classification(2),
+            step=lambda model, batch: (model(batch["text"]), batch["label"]),
+            tracking=f"sqlite:///{folder}/store.db",
+            **options,
+        )
+        result = evaluator.run(lambda texts: torch.ones(len(texts), 1), loader, out=folder / "run")
+        assert result.metrics["cls/Acc"].value == 0.5
+        files = [file for file in folder.rglob("*") if file.is_file()]
+        return [file.name for file in files if b"private note" in file.read_bytes()]
+
+    assert files_with_a_note(tmp_path / "with") == ["report.html"] * 2
+    assert files_with_a_note(tmp_path / "without", previews=False) == []
+
+
+@pytest.mark.parametrize("name", ["pixels", "depths", "instances", "rebuilt"])
+def test_without_previews_no_small_map_is_saved_and_no_number_changes(name, tmp_path):
+    task, arrays = EXAMPLES[name]
+    batches = [(arrays[task.output_kind], arrays["targets"])]
+
+    def run(previews):
+        evaluator = he.Evaluator(task, previews=previews, step=lambda model, batch: batch)
+        return evaluator.run(lambda x: x, batches, out=tmp_path / str(previews))
+
+    plain, private = run(True), run(False)
+    assert not [field for field in private.predictions() if field.startswith("preview/")]
+    assert private.metrics == plain.metrics
+    assert private.provenance["previews"] is False

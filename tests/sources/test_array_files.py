@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 
 from honesteval import EvaluationWarning, InputError
-from honesteval.sources import array_files
-from honesteval.sources.array_files import read_arrays
+from honesteval.sources.files import array_files
+from honesteval.sources.files.array_files import read_arrays
 
 X, Y = np.array([[0.5, -2.0], [1.0, 0.25]], np.float32), np.array([1, 0])
 TENSORS = {"x": torch.tensor(X), "y": torch.tensor(Y)}

@@ -1,5 +1,7 @@
 import argparse
 import collections
+import gzip
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from omegaconf import OmegaConf
 from torch import nn
 
 import honesteval as he
-from honesteval.sources.checkpoints import load_weights
+from honesteval.sources.models.checkpoints import load_weights
 
 
 def network(width=4):
@@ -150,3 +152,54 @@ def test_torchscript_is_not_called_damaged_and_loads_on_trust(tmp_path):
         load_weights(fresh, tmp_path / "script.pt")
     load_weights(fresh, tmp_path / "script.pt", trusted=True)
     assert torch.equal(fresh[0].weight, saved[0].weight)
+
+
+def export(path):
+    torch.export.save(torch.export.export(nn.Linear(3, 2), (torch.ones(1, 3),)), path)
+
+
+def save_arrays(path):
+    with path.open("wb") as file:
+        np.savez(file, weight=np.ones(3))
+
+
+# A whole ONNX model of one Identity node.
+ONNX = bytes.fromhex(
+    "080a3a370a100a017812017922084964656e746974791201675a0f0a0178120a0a08080112040a020801"
+    "620f0a0179120a0a08080112040a02080142021015"
+)
+OTHER_FORMATS = {
+    "torch.export program": export,
+    "ONNX model": lambda path: path.write_bytes(ONNX),
+    "zip archive": save_arrays,
+    "plain pickle": lambda path: path.write_bytes(pickle.dumps(STATE)),
+    "compressed file": lambda path: path.write_bytes(gzip.compress(safetensors.torch.save(STATE))),
+    "neither a torch nor": lambda path: path.write_text('{"architectures": ["BertModel"]}'),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_FORMATS)
+def test_a_sound_file_of_another_format_is_called_what_it_is(tmp_path, kind):
+    OTHER_FORMATS[kind](tmp_path / "model.pt2")
+    for trusted in (False, True):
+        with pytest.raises(he.InputError, match=kind) as refusal:
+            load_weights(network(), tmp_path / "model.pt2", trusted=trusted)
+        assert "damaged" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_class_that_is_not_installed_is_no_damage(tmp_path, monkeypatch, zipped):
+    content = {"state_dict": STATE, "options": argparse.Namespace()}
+    torch.save(content, tmp_path / "w.pt", _use_new_zipfile_serialization=zipped)
+    monkeypatch.delattr(argparse, "Namespace")
+    with pytest.raises(he.InputError, match=r"cannot be read here .*Namespace"):
+        load_weights(network(), tmp_path / "w.pt", trusted=True)
+
+
+def test_a_cut_file_of_the_old_format_is_damaged(tmp_path):
+    torch.save(STATE, path := tmp_path / "w", _use_new_zipfile_serialization=False)
+    whole = path.read_bytes()
+    for size in (20, len(whole) // 2, len(whole) - 3):
+        path.write_bytes(whole[:size])
+        with pytest.raises(he.InputError, match="truncated or damaged"):
+            load_weights(network(), path, trusted=True)

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import honesteval as he
-from honesteval.sources.corruptions import KINDS, corrupted
+from honesteval.sources.data.corruptions import KINDS, corrupted
 
 
 @pytest.fixture(scope="module")

@@ -12,12 +12,13 @@ import pytest
 import safetensors.numpy
 
 import honesteval as he
+from honesteval.app.prediction_files import read_predictions
 from honesteval.core.options import build
-from honesteval.core.task import task_class
+from honesteval.core.registry import task_class
+from honesteval.core.task_names import built_in_tasks
+from honesteval.sources.data.text import text_table
+from honesteval.sources.files.prediction_file import FileFlags
 from honesteval.sources.parts import ModelParts
-from honesteval.sources.predictions.files import TASKS, read_predictions
-from honesteval.sources.predictions.reading import Request
-from honesteval.sources.text import text_table
 
 ROUNDS = 40 * int(os.environ.get("HONESTEVAL_FUZZ", 1))
 TABLE = 'id,text,label,p_a,p_b\n1,"x, y",a,0.9,0.1\n2,z,b,0.25,0.75\n3,w,b,0.5,0.5\n'
@@ -64,7 +65,7 @@ def damaged(data, rng):
 
 def is_scored(path, **flags):
     try:
-        reading = read_predictions(str(path), Request(**flags), {})
+        reading = read_predictions(str(path), FileFlags(**flags), {})
         task = build(task_class(reading.task), reading.options, "the task")
         he.score(task, **reading.arguments, intervals=False, checks=False)
     except he.InputError:
@@ -98,5 +99,5 @@ def test_arrays_of_any_shape_and_type(tmp_path):
     for _ in range(8 * ROUNDS):
         others = ["pred", "probs", "logits", "score", "confidence", "std", "id", "classes", "p_0"]
         np.savez(path, **{name: array() for name in ["y", *rng.sample(others, rng.randint(1, 2))]})
-        outcomes.add(is_scored(path, task=rng.choice([*[None] * 5, *TASKS])))
+        outcomes.add(is_scored(path, task=rng.choice([*[None] * 5, *built_in_tasks()])))
     assert outcomes == {True, False}

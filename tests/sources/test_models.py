@@ -79,3 +79,23 @@ def test_a_model_without_a_trained_head_is_refused(cli):
     Path("t.csv").write_text("text,label\ngood,1\n")
     outcome = cli("run", "model=hf_text", "model.repo=bare", "data=text_table", "data.path=t.csv")
     assert outcome.status == 2 and "would stay random" in outcome.err
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_googlenet_is_built_as_it_was_trained_or_doubted(cli, photos):
+    models = pytest.importorskip("torchvision.models", reason="the vision extra is not installed")
+    net = models.googlenet(
+        num_classes=2, transform_input=True, aux_logits=False, init_weights=False
+    )
+    torch.save(net.eval().state_dict(), "w.pt")
+    model = ["model=torchvision", "model.repo=googlenet", "model.num_classes=2"]
+    run = ["run", *model, "model.checkpoint=w.pt", "model.aux_logits=false", *photos, HERE[0]]
+    assert cli(*run, "hydra.run.dir=unsaid").status == 0
+    assert "preprocessing" in codes(he.load("unsaid"))
+    assert cli(*run, "hydra.run.dir=said", "model.transform_input=true").status == 0
+    said = he.load("said")
+    assert "preprocessing" not in codes(said)
+    assert said.provenance["config"]["model"]["transform_input"] is True
+    picture = models.GoogLeNet_Weights.DEFAULT.transforms()(Image.open("val/daisy/flower.jpg"))
+    expected = net(picture[None])[0].tolist()
+    assert said.predictions()["logits"][0] == pytest.approx(expected, abs=1e-6)

@@ -6,10 +6,11 @@ import torch
 from PIL import Image
 
 import honesteval as he
-from honesteval.core.secrets import masked
-from honesteval.sources import pictures
+from honesteval._utils.secrets import masked
+from honesteval.sources.data import pictures
+from honesteval.sources.data.pictures import image_folder, open_picture
+from honesteval.sources.data.preprocessing import Preprocessing
 from honesteval.sources.parts import ModelParts
-from honesteval.sources.pictures import Preprocessing, image_folder, open_picture
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 MEAN_COLOUR = "import torch\ndef net(): return lambda x: 9 * x.mean((2, 3))"
@@ -115,3 +116,10 @@ def test_bytes_are_scaled_as_pictures_are():
     assert Preprocessing(mean=0.5, std=0.5)(values).tolist() == [[-1, 1]]
     with pytest.raises(he.InputError, match="Divide them by 255"):
         Preprocessing(mean=127.5, std=127.5)(values)
+
+
+@pytest.mark.parametrize("white", [65535, 4095])
+def test_a_16_bit_pgm_is_scaled_to_bytes(tmp_path, white):
+    levels = np.array([0, white // 2, white], dtype=">u2")
+    (tmp_path / "deep.pgm").write_bytes(f"P5 3 1 {white}\n".encode() + levels.tobytes())
+    assert np.array(open_picture(tmp_path / "deep.pgm"))[0, :, 0].tolist() == [0, 127, 255]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from honesteval import EvaluationWarning, InputError
-from honesteval.sources.predictions.files import read_predictions
-from honesteval.sources.predictions.reading import Request
+from honesteval.app.prediction_files import read_predictions
+from honesteval.sources.files.prediction_file import FileFlags
 
 
 @pytest.fixture
@@ -25,7 +25,9 @@ def read(tmp_path):
 
     def reading(content, labels=None, options=(), **flags):
         labels = None if labels is None else write("labels", labels)
-        return read_predictions(write("p", content), Request(labels=labels, **flags), dict(options))
+        return read_predictions(
+            write("p", content), FileFlags(labels=labels, **flags), dict(options)
+        )
 
     return reading
 

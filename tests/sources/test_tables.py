@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from honesteval import EvaluationWarning, InputError
-from honesteval.sources import delimited, tables, unpacking
-from honesteval.sources.tables import read_table
+from honesteval.sources.files import delimited, tables, unpacking
+from honesteval.sources.files.tables import read_table
 
 CLEAN = "label,pred,score\ncafé,1,0.25\nNA,0,1234.5\nNone,2,-0.5\ncafé,1,0.001\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -52,7 +52,10 @@ FORMS = {
     "clean": CLEAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "utf-16 big-endian without a bom": CLEAN.encode("utf-16-be"),
+    "ctrl-z at the end": CLEAN + "\x1a",
+    "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -95,6 +98,9 @@ FORMS = {
     "xlsx": by_pandas(lambda frame, to: frame.to_excel(to, startrow=2, startcol=1)),
     "gzipped xlsx": gzip.compress(by_pandas(lambda frame, to: frame.to_excel(to))),
     "json lines": by_pandas(lambda frame, to: frame.to_json(to, orient="records", lines=True)),
+    "json columns": json.dumps(
+        pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_dict("list"), indent=1
+    ),
     "json records": by_pandas(lambda frame, to: frame.to_json(to, orient="records", indent=1)),
 }
 
@@ -128,9 +134,7 @@ def test_each_form_gives_the_clean_values(table, form):
         ("y,pp\n1,2\n", "numbers", "unknown column .*\nDid you mean 'pp'"),
         ("y,p\n", "numbers", "a header and no rows"),
         ("\n \n", "numbers", "is empty"),
-        ("y,p\né,1\n".encode() + b"\xe9,2\n", "numbers", "row 3 of .* not valid UTF-8"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + b"x" * 50, "numbers", "not text"),
-        ("y,p\nотличный фильм,1\n".encode("cp1251"), "numbers", "neither Unicode nor"),
+        (b"y,p\n\0\1\2\3,1\n", "numbers", "not Parquet, xlsx or text in a known encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "numbers", "truncated or damaged"),
         (FORMS["parquet"][:-9], "numbers", "truncated or damaged"),
         (b"\xd0\xcf\x11\xe0" + b"\0" * 99, "numbers", "old or protected workbook"),
@@ -138,7 +142,7 @@ def test_each_form_gives_the_clean_values(table, form):
         ('{"p": 1}\n\n{"p": 2\n', "numbers", "row 3 of .* not valid JSON"),
         ('{"p": 1}\n{"q": 2}\n', "numbers", "row 2 of .* no value in column 'p'"),
         ('{"p": [1, 2]}\n{"p": [1]}\n{"p": [3, 4]}', "numbers", "row 2 of .* 2 numbers are"),
-        ('{"p": [1, 0]}\n', "labels", "multi-label"),
+        ('{"p": [1, 0]}\n' * 2, "labels", "multi-label"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -179,6 +183,23 @@ def test_a_repeated_header_is_no_sample_and_a_total_is_pointed_out(table):
         assert table(CLEAN * 2).labels("pred").tolist() == [1, 0, 2, 1] * 2
     with pytest.warns(EvaluationWarning, match="row 6 of .* starts with 'Total'"):
         table(CLEAN + "Total,4,1234\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["ça", "à", "5€", "Éé", "açaí", "it’s", "Größe"])
+def test_the_shortest_files_keep_their_accents(table, word, encoding):
+    for text in (f"y;p\r\n{word};1\r\n{word};1", f"y\tp\n{word}\t1\n"):
+        assert table(text.encode(encoding)).labels("y")[0] == word
+
+
+def test_text_for_a_model_that_may_be_garbled_is_pointed_out(table):
+    with pytest.warns(EvaluationWarning, match="row 3 of .* read as Windows-1252.* UTF-8"):
+        table("y,p\nfine,1\nотличный фильм,1\n".encode("cp1251")).text("y")
+
+
+def test_codes_stay_apart_as_groups(table):
+    read = table("code,site\n250.0,1\n250.00,1.0\n")
+    assert (read.keys("code").tolist(), read.keys("site").tolist()) == (["250.0", "250.00"], [1, 1])
 
 
 def test_a_first_row_of_numbers_is_data(table):

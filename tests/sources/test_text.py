@@ -2,8 +2,8 @@ import pytest
 
 from honesteval import InputError
 from honesteval.sources.class_names import match_classes
+from honesteval.sources.data.text import text_table
 from honesteval.sources.parts import ModelParts
-from honesteval.sources.text import text_table
 
 IMAGENET = ["great white shark, white shark", "crane", "crane", "Cardigan, corgi", "cardigan"]
 MODEL = ModelParts(None, labels=["POSITIVE", "NEGATIVE"])

@@ -7,7 +7,7 @@ from scipy import stats
 from torch.utils.data import DataLoader, TensorDataset
 
 import honesteval as he
-from honesteval.stats.comparison import compare_sweep
+from honesteval.comparison.compare import compare_sweep
 
 N = 150
 LABELS = np.arange(N) % 3

@@ -5,7 +5,7 @@ from scipy import stats
 import honesteval as he
 from honesteval.core.weights import Rows
 from honesteval.stats.intervals import wilson
-from honesteval.stats.resampling import degrees_of_freedom, weight_blocks
+from honesteval.stats.resampling import count_blocks, degrees_of_freedom
 
 
 def arrays(n, signal=2.0):
@@ -19,7 +19,7 @@ def scores(**given):
 
 
 def weights(seed=0, **columns):
-    return np.vstack(list(weight_blocks(Rows(columns), seed, 300)))
+    return np.vstack(list(count_blocks(Rows(columns), seed, 300)))
 
 
 @pytest.mark.parametrize(("hits", "n"), [(0, 10), (7, 7), (771, 797), (3, 200)])

@@ -8,6 +8,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import honesteval as he
+from honesteval.runs.run import Run
 
 QUICK = {"intervals": False, "checks": False}
 
@@ -203,7 +204,7 @@ def test_figures_show_the_numbers_that_are_logged():
         severity=4,
     )
     found = {key: score.value for key, score in result.metrics.items()}
-    grids = {figure.name: figure.grid for figure in result._analysis.figures(result.metrics)}
+    grids = {figure.name: figure.grid for figure in Run.of(result).analysis.figures(result.metrics)}
     for column, prefix in enumerate(["", "post/"]):
         points, counts = (row[column].series[-1] for row in grids["reliability"])
         ece = np.average(np.abs(points.y - points.x), weights=counts.y[counts.y > 0])

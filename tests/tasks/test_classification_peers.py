@@ -123,7 +123,9 @@ def test_ece_holds_over_five_million_rows(cifar):
     columns = {"confidence": once["confidence"], "error": once["rank"] > 0, "ids": cifar[1]}
     ece = calibration.binned_errors(lambda draw: calibration.sample_bins(draw, 15), 15)[0]
     few, many = (
-        ece.reduce(Rows({key: np.tile(column, times) for key, column in columns.items()}).whole)[0]
+        ece.reduce(Rows({key: np.tile(column, times) for key, column in columns.items()}).observed)[
+            0
+        ]
         for times in (1, 500)
     )
     assert few == pytest.approx(0.0326, abs=5e-5)

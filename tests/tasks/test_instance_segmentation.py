@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import honesteval as he
 from honesteval.metrics import instances
+from honesteval.runs.run import Run
 
 TRUE = np.array([[1, 1, 1, 0, 2, 2, 2, 2]])
 FOUND = np.array([[4, 4, 0, 0, 3, 3, 3, 3]])
@@ -32,7 +33,7 @@ def test_nuclei_match_the_reference(real_data, reference):
 def test_images_without_instances_or_without_predictions_count():
     square, nothing = np.pad(np.ones((2, 2), dtype=int), (0, 2)), np.zeros((4, 4), dtype=int)
     result = score([square, square, nothing], [square, nothing, square])
-    table = result._analysis.tables()["per_sample"]
+    table = Run.of(result).analysis.tables()["per_sample"]
     assert [table[key].tolist() for key in ("TP", "FN", "FP")] == np.eye(3).tolist()
     assert (values(result)["PQ"], result.metrics["ins/PQ"].n) == (0.5, 3)
 

@@ -13,6 +13,8 @@ from torch.utils.data import DataLoader
 import honesteval as he
 from honesteval.core.arrays import size_in_bytes
 from honesteval.core.batches import OneByOne
+from honesteval.runs.plan import Plan
+from honesteval.runs.run import Run
 
 RNG = np.random.default_rng(0)
 T = RNG.uniform(1, 10, (5, 4, 6))
@@ -42,8 +44,8 @@ def with_one(array, value):
 
 def rescored(result, **options):
     task = replace(he.PixelRegression(), **options)
-    panel = task.analyse(result._saved, [], 0).panels[0]
-    return {metric.key: metric.reduce(panel.rows.whole)[0] for metric in panel.metrics}
+    panel = Plan.of(task).analyse(Run.of(result).predictions).panels[0]
+    return {metric.key: metric.reduce(panel.rows.observed)[0] for metric in panel.metrics}
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 3])

@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 
 import honesteval as he
-from honesteval.core.batches import Batch
+from honesteval.core.reading import Batch
 from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 
 SETS = ("train", "calibration", "test")
@@ -169,5 +169,11 @@ def test_padding_is_not_pooled(pooling, expected):
     raw = {"x": tokens, "attention_mask": (tokens[..., 0] != 99).long()}
     task, batch = he.Probe(2, pooling=pooling), Batch(raw, np.arange(2))
     assert task.read(tokens, [0, 1], batch)["features"].ravel().tolist() == expected
-    with pytest.warns(he.EvaluationWarning, match="padding is pooled"):
-        task.read(tokens[:, :2], [0, 1], batch)
+    assert not batch.reading.doubts
+    task.read(tokens[:, :2], [0, 1], batch)
+    assert [check.code for check in batch.reading.doubts] == ["ambiguous-output"]
+
+
+def test_a_winner_that_did_not_converge_is_a_check(monkeypatch):
+    monkeypatch.setattr("honesteval.tasks.probe.linear_probe._MAX_ITERATIONS", 2)
+    assert [check.code for check in probe().checks] == ["unconverged-fit"]

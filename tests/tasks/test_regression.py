@@ -9,6 +9,7 @@ from torch import distributions as D
 from torch.utils.data import DataLoader, TensorDataset
 
 import honesteval as he
+from honesteval.runs.run import Run
 
 NORMAL = he.Regression(dist_family="normal")
 RNG = np.random.default_rng(0)
@@ -265,7 +266,7 @@ def test_a_run_folder_has_figures_and_a_table_of_the_outputs(tmp_path):
 
 
 def test_the_worst_samples_come_first():
-    mistakes = scored(with_one(LOC, 30))._analysis.mistakes()
+    mistakes = Run.of(scored(with_one(LOC, 30))).analysis.mistakes()
     assert (mistakes["id"][0], mistakes["predicted"][0]) == (17, pytest.approx(30))
 
 

@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader
 
 import honesteval as he
 from honesteval.core.arrays import size_in_bytes
+from honesteval.runs.run import Run
 
 
 def scene(n=6, side=8, classes=3, seed=0):
@@ -58,7 +59,9 @@ def test_counts_are_pooled_and_an_absent_class_follows_the_rule(absent, miou):
     result = score(he.Segmentation(3, absent_classes=absent), labels, predictions=predicted)
     assert result.metrics["seg/mIoU"].value == pytest.approx(miou)
     assert result.confusion.tolist() == [[4, 1, 0], [0, 3, 0], [0, 0, 0]]
-    np.testing.assert_allclose(result._analysis.tables()["per_class"]["iou"], [0.8, 0.75, np.nan])
+    np.testing.assert_allclose(
+        Run.of(result).analysis.tables()["per_class"]["iou"], [0.8, 0.75, np.nan]
+    )
     assert ("absent-classes" in codes(result)) == (absent == "zero")
 
 
@@ -173,11 +176,10 @@ LABELS, LOGITS = scene()
         (LABELS, {"probs": LOGITS}, "sample 0 are no distribution"),
         (LABELS, {"predictions": spoilt(LABELS, 255)}, "prediction 255 at sample 4"),
         (LABELS, {"predictions": LABELS[:, :4]}, r"sample 0 has shape \(4, 8\)"),
-        (LABELS, {"logits": LOGITS.transpose(0, 2, 3, 1)}, "Put the classes first"),
+        (LABELS, {"logits": LOGITS.transpose(0, 2, 3, 1)}, "Set class_axis"),
         (LABELS[:, :4], {"logits": LOGITS[..., :4]}, "axes in the target's order"),
         (LOGITS > 2, {"logits": LOGITS}, "one-hot"),
         (LABELS, {"logits": np.stack([LOGITS] * 2, axis=1)}, "set ensemble=True"),
-        (LABELS[:1, 0, :3], {"logits": LOGITS[:1, :, 0, :3]}, "either axis"),
         (LABELS[:, 0], {"logits": LOGITS[:, :, 0, :5]}, "only images and volumes are resized"),
         (0 * LABELS + 255, {"logits": LOGITS}, "no pixel of the test set has a class"),
         (LABELS, {"predictions": LABELS, "metrics": "sc/AUSE"}, "cannot be had from label maps"),
@@ -272,7 +274,7 @@ def test_masks_of_0_and_255_do_not_pass_as_perfect():
 
 def test_a_coarse_first_map_is_warned_of():
     labels, logits = map(torch.from_numpy, scene())
-    with pytest.warns(he.EvaluationWarning, match="a later one is larger"):
+    with pytest.warns(he.EvaluationWarning, match="1 would fit too"):
         he.Evaluator(he.Segmentation(3)).run(lambda x: [x[..., ::2, ::2], x], [(logits, labels)])
 
 

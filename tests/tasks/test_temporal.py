@@ -122,9 +122,9 @@ def test_what_cannot_be_recorded_is_refused(net, options, message):
         run(net, **options)
 
 
-def test_a_layer_without_a_time_axis_warns():
-    with pytest.warns(he.EvaluationWarning, match="no time axis"):
-        run(Net("last step"))
+def test_a_layer_without_a_time_axis_is_a_check():
+    (check,) = run(Net("last step"))[0].checks
+    assert check.code == "ambiguous-output" and "no time axis" in check.message
 
 
 @pytest.mark.parametrize(

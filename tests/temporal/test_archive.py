@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from honesteval import InputError
-from honesteval.temporal import archive
+from honesteval.temporal.dynvision import archive
 
 BASE = torch.randn(7, 5, 3, 4, 2, generator=torch.Generator().manual_seed(0)) * 10
 VIEWS = {

@@ -4,6 +4,7 @@ import pytest
 
 from honesteval import EvaluationWarning, InputError
 from honesteval.temporal import parameters
+from honesteval.temporal.dynvision.settings import in_names, settings_of_files
 
 LONG = "Net:tsteps=20+rctype=full_0000_cifar100_trained-epoch=99_Stimulus:dsteps=30+stim=5_all"
 
@@ -31,7 +32,7 @@ LONG = "Net:tsteps=20+rctype=full_0000_cifar100_trained-epoch=99_Stimulus:dsteps
     ],
 )
 def test_folder_names_give_whole_keys_and_whole_values(folder, name, value):
-    found = parameters.in_names(Path(folder, "test_outputs.csv"))
+    found = in_names(Path(folder, "test_outputs.csv"))
     assert parameters.pick(found, [name]).get(name) == value
 
 
@@ -43,15 +44,15 @@ def test_the_config_beside_the_outputs_wins_and_keeps_its_spelling(tmp_path):
     )
     files = folder / "test_responses.pt", folder / "test_outputs.csv"
     with pytest.warns(EvaluationWarning, match=r"stim \(5 and 3\)"):
-        found = parameters.of_files(*files, ["stim", "tau", "rctype", "epoch"])
+        found = settings_of_files(*files, ["stim", "tau", "rctype", "epoch"])
     assert found == {"stim": "5", "tau": "1e-3", "rctype": "full"}
 
 
 def test_two_files_agree_by_value_and_on_keys_that_were_not_asked_for():
     outputs = Path("b/N:lr=0.001+tau=5/test_outputs.csv")
-    assert parameters.of_files(Path("a/N:lr=1e-3/r.pt"), outputs, ["lr"]) == {"lr": "0.001"}
+    assert settings_of_files(Path("a/N:lr=1e-3/r.pt"), outputs, ["lr"]) == {"lr": "0.001"}
     with pytest.raises(InputError, match=r"r\.pt and .*test_outputs.csv disagree on tau \(6 and 5"):
-        parameters.of_files(Path("a/N:tau=6/r.pt"), outputs, ["lr"])
+        settings_of_files(Path("a/N:tau=6/r.pt"), outputs, ["lr"])
 
 
 def test_a_key_that_means_two_things_must_be_named_whole():

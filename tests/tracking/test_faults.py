@@ -123,6 +123,31 @@ def test_eight_processes_on_a_new_store_all_land(tmp_path):
     assert [run.info.status for run in runs_in(tmp_path / "outputs/mlflow.db")] == ["FINISHED"] * 8
 
 
+def test_a_run_lands_when_another_inserts_its_dataset_first(tmp_path):
+    from sqlalchemy import event
+    from sqlalchemy.orm import Session
+
+    store, overtaken = tmp_path / "mlflow.db", []
+
+    def score():
+        he.score(he.Classification(3), targets=Y, logits=X, tracking=f"sqlite:///{store}")
+
+    def overtake(session, context, instances):
+        """Between this run's search for the dataset and its insert, a whole other run lands."""
+        if not overtaken and any(type(row).__name__ == "SqlDataset" for row in session.new):
+            overtaken.append(True)
+            score()
+
+    event.listen(Session, "before_flush", overtake)
+    try:
+        score()
+    finally:
+        event.remove(Session, "before_flush", overtake)
+    assert overtaken
+    landed = [(run.info.status, len(run.inputs.dataset_inputs)) for run in runs_in(store)]
+    assert landed == [("FINISHED", 1)] * 2
+
+
 def test_a_full_disk_leaves_the_folder_plainly_unfinished(cli, project, tmp_path, process):
     store = tmp_path / "outputs/mlflow.db"
     he.score(he.Classification(3), targets=Y, logits=X, tracking=f"sqlite:///{store}")

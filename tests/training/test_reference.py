@@ -3,7 +3,7 @@ from training.loops import evaluator, loader
 
 import honesteval as he
 from honesteval.examples import CHECKPOINTS, digits
-from honesteval.sources.checkpoints import load_weights
+from honesteval.sources.models.checkpoints import load_weights
 from honesteval.training.reference import all_recipes, main
 
 

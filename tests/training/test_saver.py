@@ -12,8 +12,8 @@ import torch
 from training.loops import Dial, dial_evaluator, dial_loader, read, turn
 
 import honesteval as he
-from honesteval.engine.selection import selection_of
-from honesteval.sources.checkpoints import load_weights
+from honesteval.engine.checks.selection import selection_of
+from honesteval.sources.models.checkpoints import load_weights
 from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 
 

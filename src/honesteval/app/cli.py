@@ -5,9 +5,10 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-import honesteval
+from honesteval._utils.version import VERSION
 from honesteval.app.console import reporting
 
+_SUMMARY = "Evaluate PyTorch models: every number with its definition, uncertainty and provenance."
 COMMANDS = {
     "run": "evaluate a model; takes Hydra overrides such as model=digits_mlp",
     "ui": "open the MLflow UI on the runs",
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: list[str]) -> int:
     name = _top_parser().parse_args(arguments[:1]).command
     if name == "run":
-        from honesteval.app.launch import launch
+        from honesteval.app.hydra.launch import launch
 
         return launch(arguments[1:])
     command = importlib.import_module(f"honesteval.app.commands.{name}")
@@ -42,9 +43,9 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _top_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "honesteval", description=honesteval.__doc__, epilog="See: honesteval COMMAND --help"
+        "honesteval", description=_SUMMARY, epilog="See: honesteval COMMAND --help"
     )
-    parser.add_argument("--version", action="version", version=honesteval.__version__)
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from honesteval.core.display import printable
+from honesteval._utils.files import to_json
+from honesteval._utils.secrets import mask_text
+from honesteval._utils.text import printable
 from honesteval.core.errors import CheckFailed, EvaluationWarning, InputError, RankLost
-from honesteval.core.files import to_json
 from honesteval.core.result import Result
-from honesteval.core.secrets import mask_text
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -36,8 +36,9 @@ def explain(error: BaseException) -> tuple[int, str] | None:
 
 
 @contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Ours as one line each. Checks are left out: they are printed with the result."""
+def plain_warnings() -> Iterator[list[str]]:
+    """Ours as one line each, and yielded. Checks are left out: they are printed with the result."""
+    shown: list[str] = []
     with warnings.catch_warnings():
         usual = warnings.showwarning
 
@@ -46,10 +47,11 @@ def plain_warnings() -> Iterator[None]:
                 usual(message, category, *args, **kwargs)
             elif not str(message).startswith("["):
                 notice(f"warning: {message}")
+                shown.append(mask_text(str(message)))
 
         warnings.simplefilter("default", EvaluationWarning)
         warnings.showwarning = show
-        yield
+        yield shown
 
 
 def print_result(result: Result, as_json: bool) -> None:

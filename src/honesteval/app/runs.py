@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from honesteval.core.errors import InputError
-from honesteval.core.result import RESULTS, Result, load
+from honesteval.core.result import RESULTS, Result
+from honesteval.runs.run import load
 
 OUTPUTS = "outputs"
 
 
 def refuse_file_of_a_run(output: Path) -> None:
-    from honesteval.core.store import FOLDER, MANIFEST  # imports NumPy, which `show` does without
+    from honesteval.core.predictions.store import FOLDER, MANIFEST
 
     output = output.resolve()
     for folder in output.parents[:2] if output.exists() else ():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from honesteval.core.errors import InputError, sample_name
 
@@ -14,9 +14,14 @@ Fields = dict[str, Array]
 
 
 def to_numpy(value: Any) -> Array:
-    """A tensor or anything array-like as an array; half precision is widened, never the reverse.
+    """A tensor or anything array-like as an array. It may share memory with `value`.
 
-    The result may share memory with `value`.
+    Args:
+        value: On any device, with or without a graph. Half precision is widened to float32.
+
+    Example:
+        >>> he.extend.to_numpy(torch.ones(2, dtype=torch.bfloat16))
+        array([1., 1.], dtype=float32)
     """
     if type(value) is np.ndarray and value.itemsize > 2:
         return value
@@ -26,6 +31,8 @@ def to_numpy(value: Any) -> Array:
         if not narrow and value.is_cpu and not value.requires_grad:
             return value.numpy()
         return (value.cpu().float() if narrow else value).numpy(force=True)
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+        value = [to_numpy(item) for item in value]  # NumPy cannot read them off a GPU
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -92,7 +99,21 @@ def size_in_bytes(fields: Mapping[str, Array]) -> int:
 
 
 def refuse(bad: Array, ids: Array, message: Callable[[int, str], str]) -> None:
-    """Raise for the first unit with any `bad` element; `message` gets its row and its name."""
+    """Raise an `InputError` for the first unit that is bad, if any is.
+
+    Args:
+        bad: A mask with a row a unit. One true element makes the unit bad.
+        ids: The id of each unit.
+        message: From the unit's row and its name to the cause and the remedy.
+
+    Example:
+        >>> counts, ids = np.array([3, -1]), np.array([10, 11])
+        >>> try:
+        ...     he.extend.refuse(counts < 0, ids, lambda row, name: f"{name} is {counts[row]}.")
+        ... except he.InputError as error:
+        ...     print(error)
+        sample 11 is -1.
+    """
     if bad.any():
         row = int(bad.reshape(len(bad), -1).any(axis=1).argmax())
         raise InputError(message(row, sample_name(ids[row])))
@@ -106,8 +127,17 @@ def count_cells(cells: Array, size: int) -> tuple[Array, Array]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def ratio(numerator: Any, denominator: Any, empty: float = np.nan) -> Floats:
-    """The quotient, and `empty` where the denominator is 0."""
+def ratio(numerator: ArrayLike, denominator: ArrayLike, empty: float = np.nan) -> Floats:
+    """A quotient that is undefined, and raises no warning, where the denominator is 0.
+
+    Args:
+        numerator, denominator: Numbers, or arrays that broadcast.
+        empty: The result where the denominator is 0. A metric that is NaN is reported as null.
+
+    Example:
+        >>> he.extend.ratio(np.array([1, 0]), np.array([2, 0])).tolist()
+        [0.5, nan]
+    """
     shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
     result = np.full(shape, empty, dtype=np.float64)
     return np.divide(numerator, denominator, out=result, where=np.not_equal(denominator, 0))

@@ -1,8 +1,7 @@
 """The anatomy of batches and model outputs: which part is the input, the target, the id."""
 
-import re
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from honesteval.core.arrays import Array, to_numpy
@@ -13,6 +12,7 @@ TARGET_KEYS = ("labels", "label", "targets", "target", "y", "segment", "instance
 OFFSET_KEYS = ("offset", "offsets")
 OUTPUT_KEYS = ("logits", "probs", "out", "output", "outputs", "predictions", "prediction", "pred")
 
+Entry = str | int  # of a dict or a tuple
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
@@ -20,48 +20,53 @@ class OneByOne(list[Any]):
     """Inputs of different sizes, which the model is given one at a time."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """One batch as the loader gave it, with what the engine knows of it."""
-
-    raw: Any
-    ids: Array
-    role: str = "test"  # or calibration, ood, shift, train
-    seed: int = 0
-
-    @property
-    def labelled(self) -> bool:
-        return self.role != "ood"
+def is_one_by_one(inputs: Any) -> bool:
+    """Whether the inputs, or some of their entries, are `OneByOne`."""
+    entries = inputs.values() if isinstance(inputs, Mapping) else [inputs]
+    return any(isinstance(entry, OneByOne) for entry in entries)
 
 
-def split(batch: Any) -> tuple[Any, Any]:
+def single_inputs(inputs: Any) -> list[Any]:
+    """Of such inputs, a batch of one for each sample."""
+    entries = inputs.values() if isinstance(inputs, Mapping) else [inputs]
+    size = next(len(entry) for entry in entries if isinstance(entry, OneByOne))
+
+    def row(entry: Any, index: int) -> Any:
+        if isinstance(entry, Mapping):
+            return {key: row(inner, index) for key, inner in entry.items()}
+        return entry[index][None] if isinstance(entry, OneByOne) else entry[index : index + 1]
+
+    return [row(inputs, index) for index in range(size)]
+
+
+def split(batch: Any, target_key: Entry | None = None) -> tuple[Any, Any]:
     """The input and the target of a batch or of one item. The target is None if there is none."""
+    if target_key is not None and not has_entry(batch, target_key):
+        return split(batch)[0], None
     if isinstance(batch, tuple | list):
-        return batch[0], batch[1] if len(batch) > 1 else None
+        if isinstance(target_key, str):
+            return batch[0], find(batch[1:], [target_key])
+        if target_key is None:
+            return batch[0], batch[1] if len(batch) > 1 else None
+        target_is_first = target_key % len(batch) == 0
+        return batch[1 if target_is_first else 0], batch[target_key]
     if isinstance(batch, Mapping):
-        target_key = next((key for key in TARGET_KEYS if key in batch), None)
+        if target_key is None:
+            target_key = next((key for key in TARGET_KEYS if key in batch), None)
         inputs = {key: value for key, value in batch.items() if key not in (target_key, ID_KEY)}
         return inputs, None if target_key is None else batch[target_key]
     return batch, None
 
 
-def rival_targets(batch: Any, classes: bool) -> list[str]:
-    """The key that `split` takes for the target and others that could be it, if there are any."""
-    keys = [key for key in TARGET_KEYS if key in batch] if isinstance(batch, Mapping) else []
-
-    def extent(key: str) -> list[int]:
-        return [size for size in getattr(batch[key], "shape", ()) if size != 1]
-
-    rivals = [
-        key
-        for key in keys[1:]
-        if extent(key) == extent(keys[0])
-        and (keys[0], key) not in (("segment", "instance"), ("depth", "mask"))
-        and not re.search(
-            "bool|float" if classes else "bool", str(getattr(batch[key], "dtype", ""))
-        )
-    ]
-    return keys[:1] + rivals if rivals else []
+def has_entry(batch: Any, key: Entry) -> bool:
+    """A name may also be that of a dict which follows the input in a tuple."""
+    if isinstance(batch, Mapping):
+        return key in batch
+    if not isinstance(batch, tuple | list) or len(batch) < 2:
+        return False
+    if isinstance(key, str):
+        return find(batch[1:], [key]) is not None
+    return -len(batch) <= key < len(batch)
 
 
 def is_pair(batch: Any) -> bool:
@@ -72,7 +77,7 @@ def is_pair(batch: Any) -> bool:
 
 def find(batch: Any, keys: Sequence[str]) -> Any:
     """The first of these fields in a dict batch, or in a dict inside a tuple batch."""
-    for part in batch if isinstance(batch, tuple | list) else [batch]:
+    for part in batch if isinstance(batch, (tuple, list)) else [batch]:
         if not hasattr(part, "ndim") and isinstance(part, Mapping):
             for key in keys:
                 if key in part:
@@ -125,32 +130,57 @@ def count_samples(batch: Any) -> int:
     )
 
 
-def main_output(output: Any, keys: Sequence[str] = OUTPUT_KEYS) -> Any:
-    """The predictions in a tensor, a tuple, a dict or a Hugging Face output; losses are passed."""
-    if hasattr(output, "shape"):
-        return output
+def output_entries(output: Any, keys: Sequence[str] = OUTPUT_KEYS) -> dict[Entry, Any]:
+    """The parts of a tuple, a dict or an object that could be the prediction, likeliest first.
+
+    Losses, which are single numbers, are passed over.
+    """
+    entries: dict[Entry, Any]
     if isinstance(output, Mapping):
-        named = next((output[key] for key in keys if output.get(key) is not None), None)
-        arrays = [value for value in output.values() if getattr(value, "ndim", 0)]
-        if named is not None or len(arrays) == 1:
-            return arrays[0] if named is None else named
+        entries = {key: output[key] for key in keys if output.get(key) is not None}
+        arrays = {key: value for key, value in output.items() if getattr(value, "ndim", 0)}
+        if not entries and len(arrays) == 1:
+            entries = arrays
         found = f"the keys {listed(output)}"
     else:
-        named = [getattr(output, key) for key in keys if hasattr(output, key)]
-        for candidate in named or (output if isinstance(output, tuple | list) else ()):
-            if getattr(candidate, "ndim", 0):
-                return candidate
+        parts: dict[Entry, Any] = {
+            key: getattr(output, key) for key in keys if hasattr(output, key)
+        }
+        if not parts and isinstance(output, tuple | list):
+            parts = dict(enumerate(output))
+        entries = {key: value for key, value in parts.items() if getattr(value, "ndim", 0)}
         found = f"a {type(output).__name__}"
-    raise InputError(
-        f"the model returned {found}, and no part of it is plainly the prediction.\n"
-        f"Return a tensor or a dict with {keys[0]!r}, or pass step= to pick it."
-    )
+    if not entries:
+        raise InputError(
+            f"the model returned {found}, and no part of it is plainly the prediction.\n"
+            f"Return a tensor or a dict with {keys[0]!r}, name the part with output_key=, or "
+            "pass step= to pick it."
+        )
+    return entries
+
+
+def main_output(output: Any, keys: Sequence[str] = OUTPUT_KEYS) -> Any:
+    """The likeliest prediction in one output. A run asks its `Reading`, which keeps to one."""
+    if hasattr(output, "shape"):
+        return output
+    return next(iter(output_entries(output, keys).values()))
+
+
+def copy_leaves(value: Any) -> Any:
+    """The same nest with arrays and tensors of its own. Not deepcopy: of a tensor that is a row
+    of a dataset, that would copy the whole dataset.
+    """
+
+    def copied(leaf: Any) -> Any:
+        return leaf.detach().clone() if hasattr(leaf, "detach") else copy.copy(leaf)
+
+    return map_leaves(copied, value)
 
 
 def required_target(target: Any) -> Any:
     if target is None:
         raise InputError(
             "the batch has no target.\nGive (inputs, targets) pairs or a dict with one of "
-            f"{listed(TARGET_KEYS, 9)}; or pass step= to pick it."
+            f"{listed(TARGET_KEYS, 9)}; or name it with target_key=."
         )
     return target

@@ -1,5 +1,6 @@
 """Users' own metrics, for any task."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,21 +13,36 @@ from honesteval.core.arrays import Fields, Floats, take, to_numpy
 from honesteval.core.errors import InputError
 from honesteval.core.metric import Metric, Panel, mean_of
 from honesteval.core.options import validate
-from honesteval.core.result import Definition
-from honesteval.core.store import TEST, Predictions, identity_columns
-from honesteval.core.weights import Draw, Rows
+from honesteval.core.predictions.store import TEST, Predictions, identity_columns
+from honesteval.core.score import Definition
+from honesteval.core.weights import SAMPLE_WEIGHT, Draw, Rows
 
 
 @dataclass(frozen=True)
 class CustomMetric:
-    """`function` gets the arrays of `Result.predictions()` as one dict.
+    """A metric of your own, for any task. It gets an interval, slices and a paired comparison.
 
-    It returns a number for each sample, which are averaged, or one number for them all. In the
-    second form it is called again for every resample, which is slower.
+    Args:
+        name: Its key in the results.
+        function: Gets the arrays of `Result.predictions()` as one dict. It returns a number for
+            each sample, which are averaged, or one number for them all. In the second form it is
+            called again for every resample, which is slower; under sample weights it then needs
+            an argument called `sample_weight`, or its value is null.
+        definition: What the number means, in a sentence.
+        higher_is_better: None where neither direction is better.
+        unit: Such as `fraction` or `nats`.
+
+    Example:
+        >>> def gap(predictions):
+        ...     return abs(predictions["predictions"] - predictions["targets"]) / 10
+        >>> metric = he.CustomMetric("gap", gap, "Mean error in tens.", higher_is_better=False)
+        >>> result = he.score(he.Regression(), targets=[0, 40], predictions=[5, 45], metrics=metric)
+        >>> result.metrics["gap"].value
+        0.5
     """
 
     name: Annotated[str, MinLen(1)]
-    function: Callable[[Fields], Any]
+    function: Callable[..., Any]
     definition: Annotated[str, MinLen(1)]
     higher_is_better: bool | None = None
     unit: str = "unspecified"
@@ -34,28 +50,55 @@ class CustomMetric:
     def __post_init__(self) -> None:
         validate(self)
 
-    def _panel(self, table: Fields, prefix: str) -> Panel:
-        values = to_numpy(self.function(dict(table)))
-        n = len(table["ids"])
-        if values.dtype.kind not in "biuf" or values.shape not in ((), (n,)):
-            raise InputError(
-                f"the metric {self.name!r} returned {values.dtype} of shape {values.shape}.\n"
-                f"Return one number, or one for each of the {n:,} samples."
-            )
-        averaging = "micro" if values.ndim else "custom"
-        definition = Definition(self.definition, self.unit, self.higher_is_better, averaging)
-        why = {"why": lambda rows: "the function gave no finite number"}
-        if values.ndim:
-            rows = Rows({**identity_columns(table), "value": values})
-            return Panel(rows, [mean_of("value", prefix + self.name, definition, **why)])
-        reduce = partial(_on_each_resample, self.function)
-        return Panel(Rows(table), [Metric(prefix + self.name, definition, reduce, why=why["why"])])
+
+def _panel(metric: CustomMetric, table: Fields, prefix: str) -> Panel:
+    values = to_numpy(_call(metric.function, table))
+    n = len(table["ids"])
+    if values.dtype.kind not in "biuf" or values.shape not in ((), (n,)):
+        raise InputError(
+            f"the metric {metric.name!r} returned {values.dtype} of shape {values.shape}.\n"
+            f"Return one number, or one for each of the {n:,} samples."
+        )
+    key, averaging = prefix + metric.name, "micro" if values.ndim else "custom"
+    definition = Definition(metric.definition, metric.unit, metric.higher_is_better, averaging)
+    if values.ndim:
+        rows = Rows({**identity_columns(table), "value": values})
+        return Panel(rows, [mean_of("value", key, definition, why=_not_finite)])
+    of_all = Metric(
+        key,
+        definition,
+        partial(_on_each_resample, metric.function),
+        why=_not_finite,
+        weighted=_takes_weights(metric.function),
+    )
+    return Panel(Rows(table), [of_all])
 
 
-def _on_each_resample(function: Callable[[Fields], Any], draw: Draw) -> Floats:
+def _not_finite(rows: Rows) -> str:
+    return "the function gave no finite number"
+
+
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    try:
+        return SAMPLE_WEIGHT in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # a built-in function shows no signature
+        return False
+
+
+def _call(function: Callable[..., Any], table: Fields) -> Any:
+    if SAMPLE_WEIGHT in table and _takes_weights(function):
+        return function(dict(table), sample_weight=table[SAMPLE_WEIGHT])
+    if _takes_weights(function):
+        default = inspect.signature(function).parameters[SAMPLE_WEIGHT].default
+        if default is inspect.Parameter.empty:
+            return function(dict(table), sample_weight=None)
+    return function(dict(table))
+
+
+def _on_each_resample(function: Callable[..., Any], draw: Draw) -> Floats:
     units = np.arange(draw.rows.n)
-    drawn = (np.repeat(units, weights.astype(np.int64)) for weights in draw.weights)
-    return np.array([float(function(take(draw.rows, index))) for index in drawn])
+    drawn = (np.repeat(units, counts.astype(np.int64)) for counts in draw.counts)
+    return np.array([float(_call(function, take(draw.rows, index))) for index in drawn])
 
 
 def custom_panels(
@@ -68,5 +111,5 @@ def custom_panels(
             table = saved.table(panel.source)
             table = take(table, np.isin(table["ids"], panel.rows["ids"]))
             prefix = "" if panel.source == TEST else f"{panel.source}/"
-            made += [metric._panel(table, prefix) for metric in metrics]
+            made += [_panel(metric, table, prefix) for metric in metrics]
     return made

@@ -1,15 +1,18 @@
 """Objects that are nothing but their options, so that a run folder can name and rebuild them."""
 
 import dataclasses
+import enum
 import functools
 import math
 import re
 import typing
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from honesteval.core.errors import InputError, unknown
-from honesteval.core.secrets import masked
+from annotated_types import Interval
+
+from honesteval._utils.secrets import masked
+from honesteval.core.errors import InputError, MissingCode, unknown
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +22,7 @@ class UserCode:
     name: str
 
     def __call__(self, *args: Any) -> Any:
-        raise InputError(
+        raise MissingCode(
             f"this needs {self.name}, which a run folder names but does not hold.\n"
             "Pass the function again from Python."
         )
@@ -34,6 +37,10 @@ def to_spec(value: Any) -> Any:
         return {"name": value.name, **to_spec(fields)}
     if isinstance(value, Mapping):
         return {str(key): to_spec(item) for key, item in value.items()}
+    if isinstance(value, enum.Enum):
+        return to_spec(value.value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(to_spec, value), key=str)
     if isinstance(value, list | tuple):
         return [to_spec(item) for item in value]
     if isinstance(value, functools.partial):
@@ -111,3 +118,6 @@ def _adapter(hint: Any) -> Any:
 @functools.cache
 def _hints(kind: Any) -> dict[str, Any]:
     return typing.get_type_hints(kind, include_extras=True)
+
+
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]

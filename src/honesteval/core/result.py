@@ -1,79 +1,54 @@
-"""What an evaluation gives, and its form in results.json. Reading one imports nothing heavy."""
+"""What an evaluation gives, and its form in results.json. This imports nothing heavy."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import InitVar, asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from honesteval.core.errors import InputError, unknown
-from honesteval.core.files import FORMAT, PathLike, damaged, read_json
+from honesteval.core import summary
+from honesteval.core.errors import InputError
+from honesteval.core.format import FORMAT
+from honesteval.core.score import Check, Scores
+from honesteval.core.score import Definition as Definition  # tasks have imported it from here
+from honesteval.core.score import Score as Score  # and pickles look for both here
 
 if TYPE_CHECKING:
     from honesteval.core.arrays import Array, Fields
-    from honesteval.core.store import Predictions
-    from honesteval.core.task import Analysis
 
 RESULTS = "results.json"
 PROVENANCE = "provenance.json"
 
 
-@dataclass(frozen=True)
-class Definition:
-    """What a number means. Two numbers compare only if their definitions are equal."""
+class RunData(Protocol):
+    """What a result asks of the run behind it, which is a `runs.run.Run`."""
 
-    text: str
-    unit: str = "fraction"
-    higher_is_better: bool | None = None  # None where neither direction is better
-    averaging: str = "micro"
-    ignored_labels: tuple[int, ...] = ()
-    version: int = 1  # raised when a release changes the value that the same predictions give
+    def confusion_matrix(self) -> Array | None: ...
 
-
-@dataclass(frozen=True)
-class Score:
-    """One number. `value` is None with a `reason`, and `ci` is None with a `ci_reason`."""
-
-    value: float | None
-    ci: tuple[float, float] | None
-    n: int
-    definition: Definition
-    reason: str | None = None
-    ci_reason: str | None = None
-    ci_method: str | None = None
-    noise_floor: float | None = None  # what a perfectly calibrated model would score
-
-    @classmethod
-    def exact(
-        cls, value: float | None, definition: Definition, n: int = 1, reason: str | None = None
-    ) -> Score:
-        """A count or a fitted value, which no resampling of the test set would move."""
-        return cls(value, None, n, definition, reason, "it is not estimated from the test set")
-
-    @classmethod
-    def from_json(cls, document: dict[str, Any]) -> Score:
-        definition = dict(document["definition"])
-        definition["ignored_labels"] = tuple(definition.get("ignored_labels", ()))
-        ci = None if document["ci"] is None else tuple(map(float, document["ci"]))
-        value = None if document["value"] is None else document["value"] + 0
-        return cls(**{**document, "value": value, "ci": ci, "definition": Definition(**definition)})
-
-
-@dataclass(frozen=True)
-class Check:
-    """A reason to doubt the numbers: what was seen, and what to do."""
-
-    code: str
-    message: str
-
-
-Scores = dict[str, Score]
+    def arrays(self, name: str) -> Fields: ...
 
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """The numbers of one evaluation, and what they were measured on."""
+    """The numbers of one evaluation, and what they were measured on. Print it to see them.
+
+    `Evaluator.run`, `score`, `Accumulator.compute`, `rescore` and `load` each return one.
+
+    Attributes:
+        task: The name of the task, such as `classification`.
+        metrics: A `Score` for each key, such as `cls/Acc`.
+        checks: The reasons to doubt the numbers that were found.
+        slices: For each metadata column and each of its values, all metrics; the worst first.
+        provenance: What was measured, on what, and how, as provenance.json has it.
+        path: The run folder, if one was written.
+
+    Example:
+        >>> result = he.score(he.Classification(2), targets=[0, 1, 1], probs=[0.2, 0.9, 0.4])
+        >>> result.lead[0], round(result.metrics["cls/Acc"].value, 2)
+        ('cls/Acc', 0.67)
+        >>> result.confusion.tolist()
+        [[1, 0], [1, 1]]
+    """
 
     task: str
     metrics: Scores
@@ -81,34 +56,29 @@ class Result:
     slices: dict[str, dict[str, Scores]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     path: Path | None = None
+    _run: InitVar[RunData | None] = None
+
+    def __post_init__(self, _run: RunData | None) -> None:
+        self.__dict__["_run"] = _run  # not a field, so that `asdict` leaves the predictions out
+
+    @property
+    def lead(self) -> list[str]:
+        """The keys of the few metrics that sum the run up. The first ranks the slices."""
+        recorded = [key for key in self.provenance.get("lead", ()) if key in self.metrics]
+        return recorded or list(self.metrics)[:1]
 
     @property
     def confusion(self) -> Array | None:
-        """int64 counts, [true, predicted]; None where the task has no such matrix."""
-        confusion = self._analysis.confusion
-        return None if confusion is None else confusion.dense()
+        """Counts as int64, indexed [true, predicted]; None where the task has no such matrix."""
+        return run_data(self).confusion_matrix()
 
     def predictions(self, name: str = "test") -> Fields:
-        """Named arrays in id order. Other sets: `calibration`, `ood`, `shift/NAME` and so on."""
-        from honesteval.core.arrays import copied
+        """The saved predictions, as named arrays in id order.
 
-        if name not in self._saved.sets:
-            raise unknown("set of predictions", name, self._saved.sets)
-        table = self._saved.table(name)
-        return copied(table) if self._saved.folder is None else table  # the caller may change them
-
-    @cached_property
-    def _saved(self) -> Predictions:
-        from honesteval.core.store import Predictions
-
-        assert self.path is not None, "a result without a folder is made with its predictions"
-        return Predictions.open(self.path)
-
-    @cached_property
-    def _analysis(self) -> Analysis:
-        from honesteval.core.plan import Plan
-
-        return Plan.from_json(self.provenance["evaluation"]).analyse(self._saved)
+        Args:
+            name: The set: `test`, `calibration`, `ood`, `shift/NAME` and so on.
+        """
+        return run_data(self).arrays(name)
 
     def to_json(self) -> dict[str, Any]:
         """The content of results.json."""
@@ -124,51 +94,27 @@ class Result:
         }
 
     def __repr__(self) -> str:
-        from honesteval.core.display import as_text
-
-        return as_text(self)
+        return self._summary("text")
 
     def _repr_html_(self) -> str:
-        from honesteval.core.display import as_html
+        return self._summary("html")
 
-        return as_html(self)
+    def _summary(self, format: str) -> str:
+        tables = summary.score_tables(self.metrics, self.slices, self.lead)
+        return summary.render(
+            tables, summary.notes(self.checks, self.provenance, self.path), format
+        )
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The analysis holds closures; it is made again from the predictions when needed.
-        return {key: value for key, value in vars(self).items() if key != "_analysis"}
+
+def run_data(result: Result) -> RunData:
+    run = vars(result).get("_run")
+    if run is None:
+        raise InputError(
+            "this result was built by hand or pickled by an earlier release, and is not tied to "
+            "its predictions.\nOpen its run folder with load, or call rescore on it."
+        )
+    return run
 
 
 def _scores_to_json(scores: Scores) -> dict[str, Any]:
     return {key: asdict(score) for key, score in scores.items()}
-
-
-def _scores_from_json(document: dict[str, Any]) -> Scores:
-    return {key: Score.from_json(score) for key, score in document.items()}
-
-
-def load(path: PathLike) -> Result:
-    """Open a finished run folder. Nothing in it is executed."""
-    folder = Path(path).expanduser()
-    folder = folder.parent if folder.name == RESULTS else folder
-    if not (folder / RESULTS).exists():
-        if (folder / "predictions").is_dir():
-            raise InputError(
-                f"{folder} holds a run that did not finish: it has no {RESULTS}.\n"
-                f"Evaluate again, or continue a Hydra run with resume={folder}."
-            )
-        raise InputError(f"{folder} is not a run folder.\nName the folder that holds {RESULTS}.")
-    document = read_json(folder, RESULTS)
-    provenance = read_json(folder, PROVENANCE)
-    for key in ("checkpoint", "data", "evaluation", "files"):
-        if not isinstance(provenance.get(key), dict):
-            raise damaged(folder / PROVENANCE, f"it has no {key}")
-    try:
-        slices = {
-            column: {value: _scores_from_json(scores) for value, scores in values.items()}
-            for column, values in document.get("slices", {}).items()
-        }
-        checks = [Check(**check) for check in document["checks"]]
-        metrics = _scores_from_json(document["metrics"])
-        return Result(document["task"], metrics, checks, slices, provenance, folder.resolve())
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(folder / RESULTS, repr(error)) from error

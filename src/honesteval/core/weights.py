@@ -1,37 +1,39 @@
-"""Rows and a weight for each. All ones give a value; other weights give its resamples."""
+"""Rows, and the weights under which a metric reads them.
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+A task reduces each unit (a sample, an image, an event) to a row of a few numbers. A metric is a
+function of those rows under a `Draw`, which says how much each unit counts. That is the product of
+two things, which are kept apart:
+
+- its count: 1 for the value itself, or how often a bootstrap resample drew it;
+- its sample weight, if the user gave any, which it keeps in every resample.
+
+So a metric is written once, and gets its interval, its slices, a paired test and sample weights.
+"""
+
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
+from honesteval._utils.memo import Memo
 from honesteval.core.arrays import Array, Floats, ratio, take
 
-T = TypeVar("T")
+SAMPLE_WEIGHT = "sample_weight"  # the column
 
 
-class _Remembers:
-    def __init__(self) -> None:
-        self._results: dict[Hashable, Any] = {}
+class Rows(Memo, Mapping[str, Array]):
+    """A few numbers for each unit, as named columns in id order.
 
-    def once(self, function: Callable[..., T], *args: Hashable) -> T:
-        """`function(self, *args)`, worked out once however many metrics ask for it."""
-        key = (function, *args)
-        if key not in self._results:
-            self._results[key] = function(self, *args)
-        return self._results[key]
+    Args:
+        columns: Arrays with a row a unit, among them `ids`. Resampling keeps the units of one
+            `groups` value together, and each of `strata` apart. A boolean `error` marks the
+            model's mistakes, for intervals that must allow for unseen ones.
 
-    def forget(self) -> None:
-        """Free what was worked out; it is several times the size of the rows."""
-        self._results.clear()
-
-
-class Rows(_Remembers, Mapping[str, Array]):
-    """A few numbers for each unit, in id order.
-
-    Resampling keeps the units of one `groups` value together, and each of `strata` apart. A
-    boolean `error` marks the model's mistakes, for intervals that must allow for unseen ones.
+    Example:
+        >>> rows = he.extend.Rows({"ids": np.arange(3), "loss": np.array([1.0, 2.0, 6.0])})
+        >>> rows.n, rows.observed.mean("loss").tolist()
+        (3, [3.0])
     """
 
     def __init__(self, columns: Mapping[str, Array]) -> None:
@@ -49,37 +51,80 @@ class Rows(_Remembers, Mapping[str, Array]):
         return len(self._columns)
 
     def take(self, index: Array) -> Self:
+        """The units at these positions, or where this mask is true."""
         return type(self)(take(self._columns, index))
 
     @cached_property
-    def whole(self) -> "Draw":
-        """Every unit once."""
+    def sample_weights(self) -> Floats | None:
+        """Scaled to a mean of 1; None where every unit counts alike."""
+        given = self._columns.get(SAMPLE_WEIGHT)
+        if given is None or not self.n:
+            return None
+        if not given.any():
+            return given
+        if given.min() == given.max():
+            return None
+        relative = given / given.max()  # so that no sum overflows
+        return relative / relative.mean()
+
+    @cached_property
+    def observed(self) -> "Draw":
+        """Every unit once, under its sample weight: the draw that gives a metric's value."""
         return Draw(self, np.ones((self.n, 1)).T)
 
+    @property
+    def unweighted(self) -> "Draw":
+        """Every unit once, whatever its sample weight: the draw that counts units."""
+        return self.observed if self.sample_weights is None else self._without_weights.observed
 
-class Draw(_Remembers):
-    """Rows under `weights` of shape (resamples, units): how often each unit was drawn."""
+    @cached_property
+    def _without_weights(self) -> "Rows":
+        return Rows({name: self[name] for name in self if name != SAMPLE_WEIGHT})
 
-    def __init__(self, rows: Rows, weights: Floats) -> None:
+
+class Draw(Memo):
+    """Rows under one or more resamples. Whatever it gives has the resamples as its first axis.
+
+    Args:
+        rows: The units.
+        counts: How often each resample drew each unit, as (resamples, units).
+
+    Attributes:
+        weights: The counts times the sample weights. Metrics use these.
+
+    Example:
+        >>> rows = he.extend.Rows({"ids": np.arange(2), "loss": np.array([1.0, 3.0])})
+        >>> he.extend.Draw(rows, np.array([[1.0, 1.0], [0.0, 2.0]])).mean("loss").tolist()
+        [2.0, 3.0]
+    """
+
+    def __init__(self, rows: Rows, counts: Floats) -> None:
         super().__init__()
         self.rows = rows
-        self.weights = weights
+        self.counts = counts
+        self.weights = counts if rows.sample_weights is None else counts * rows.sample_weights
 
     @cached_property
     def size(self) -> Floats:
+        """The total weight of each resample."""
         return self.weights.sum(axis=1)
 
     def total(self, name: str) -> Floats:
-        """The weighted sum of a column, of shape (resamples, ...)."""
+        """The weighted sum of a column."""
         return self.once(_total, name)
 
     def mean(self, name: str) -> Floats:
+        """The weighted mean of a column."""
         total = self.total(name)
         return ratio(total, self.size.reshape(-1, *[1] * (total.ndim - 1)))
 
 
 def _total(draw: Draw, name: str) -> Floats:
-    return np.tensordot(draw.weights, draw.rows[name].astype(np.float64, copy=False), axes=1)
+    values, sample_weights = draw.rows[name], draw.rows.sample_weights
+    if sample_weights is not None and not sample_weights.all():
+        values = values.copy()
+        values[sample_weights == 0] = 0  # 0 times an infinite loss would be NaN
+    return np.tensordot(draw.weights, values.astype(np.float64, copy=False), axes=1)
 
 
 class Tally:

@@ -1,7 +1,7 @@
 """`evaluate`: accuracy, macro F1 and the confusion matrix, as fast as the logits can be read."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import torch
@@ -9,26 +9,50 @@ from annotated_types import Interval
 
 from honesteval.core import labels as checked
 from honesteval.core.arrays import Array, to_numpy
-from honesteval.core.batches import main_output, required_target
+from honesteval.core.batches import required_target
 from honesteval.core.errors import warn
 from honesteval.core.options import conform
-from honesteval.engine.calling import device_of, make_step, unwrapped
-from honesteval.engine.ranks import Ranks
-from honesteval.engine.sharing import reading_for
-from honesteval.engine.state import borrowed
+from honesteval.core.reading import Reading
+from honesteval.engine.distributed import Ranks
+from honesteval.engine.loading.rank_split import pass_over
+from honesteval.engine.model.eval_mode import eval_mode
+from honesteval.engine.model.forward import Model, device_of, make_step, unwrapped
+from honesteval.metrics.confusion import ClassCounts, f1, mean_over
 
 Stretch = tuple[Array, Array, Array]  # ids, logits and labels
 _SMALL, _JOINED = 8192, 32  # numbers in a batch, and such batches at once
 
 
-def evaluate(
-    model: Any, loader: Any, n_classes: int, *, distributed: bool = False
-) -> dict[str, Any]:
-    """`accuracy` and `macro_f1` as floats, and `confusion` as int64 [true, predicted].
+class Evaluation(TypedDict):
+    """What `evaluate` returns."""
 
-    Macro F1 is the mean over all classes; one that is neither labelled nor predicted scores 0.
-    The model's modes and every random generator are left as they were. With `distributed`, every
-    rank must call it, and all get the numbers of the whole set.
+    accuracy: float
+    macro_f1: float
+    confusion: torch.Tensor
+
+
+def evaluate(
+    model: Model, loader: Iterable[Any], n_classes: int, *, distributed: bool = False
+) -> Evaluation:
+    """Accuracy, macro F1 and the confusion matrix of a classifier, and nothing else.
+
+    The model's modes and every random generator are left as they were.
+
+    Args:
+        model: A module or a function that gives logits.
+        loader: A DataLoader, or any iterable of (inputs, labels).
+        n_classes: Macro F1 is the mean over all of them; one that is neither labelled nor
+            predicted scores 0. One logit means two classes.
+        distributed: Every rank must then call it, and all get the numbers of the whole set.
+
+    Returns:
+        A dict: `accuracy` and `macro_f1` as floats, and `confusion` as int64 [true, predicted].
+
+    Example:
+        >>> loader = [(torch.tensor([[2.0, 0.0], [0.0, 1.0], [3.0, 1.0]]), torch.tensor([0, 1, 1]))]
+        >>> found = he.evaluate(torch.nn.Identity(), loader, n_classes=2)
+        >>> round(found["accuracy"], 2), found["confusion"].tolist()
+        (0.67, [[1, 0], [1, 1]])
     """
     if type(n_classes) is not int or not 1 <= n_classes <= checked.MAX_CLASSES:
         n_classes = conform(
@@ -36,12 +60,13 @@ def evaluate(
         )
     n_classes = max(n_classes, 2)
     model, ranks = unwrapped(model), Ranks(distributed)
-    reading, step = reading_for(ranks, loader, None), make_step(model, device_of(model), None, None)
+    loader_pass, reading = pass_over(ranks, loader, None), Reading(integer_targets=True)
+    step = make_step(model, device_of(model), None, None, reading)
 
     def outputs() -> Iterator[Stretch]:
-        for batch in reading:
+        for batch in loader_pass:
             output, target = step(model, batch.raw)
-            logits = checked.class_scores(main_output(output), len(batch.ids), n_classes)
+            logits = checked.class_scores(reading.prediction(output), len(batch.ids), n_classes)
             labels = to_numpy(required_target(target))
             if labels.shape != batch.ids.shape:
                 labels = checked.class_labels(labels, batch.ids, n_classes)
@@ -62,12 +87,12 @@ def evaluate(
             )
         return parts
 
-    with borrowed(model, [loader]), ranks.same_buffers(model):
-        reading.start()
+    with eval_mode(model, [loader]), ranks.same_buffers(model):
+        loader_pass.start()
         parts = [part for own in ranks.each(count) for part in own]
-    checks = reading.audit()
+    checks = loader_pass.audit()
     cells = np.concatenate([cells for _, cells in parts])
-    for check in checks:
+    for check in checks + reading.doubts:
         warn(f"[{check.code}] {check.message}")
     if checks or ranks.many:
         ids = np.concatenate([ids for ids, _ in parts])
@@ -108,12 +133,14 @@ def _argmax(logits: Array, ids: Array) -> Array:
     return predicted
 
 
-def _summary(cells: Array, n_classes: int) -> dict[str, Any]:
+def _summary(cells: Array, n_classes: int) -> Evaluation:
     confusion = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
-    hits = confusion.diagonal()
-    involved = sum(np.bincount(side, minlength=n_classes) for side in np.divmod(cells, n_classes))
+    true, predicted = (
+        np.bincount(side, minlength=n_classes) for side in np.divmod(cells, n_classes)
+    )
+    counts = ClassCounts(*np.array([confusion.diagonal(), true, predicted], dtype=np.float64))
     return {
-        "accuracy": float(hits.sum() / len(cells)),
-        "macro_f1": float(np.mean(2 * hits / np.maximum(involved, 1))),
+        "accuracy": float(counts.hits.sum() / len(cells)),
+        "macro_f1": float(mean_over(f1(counts), np.ones(n_classes))),
         "confusion": torch.from_numpy(confusion.astype(np.int64, copy=False)),
     }

@@ -1,189 +1,214 @@
 """`Evaluator`: runs a model once, saves its predictions, and scores them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from honesteval.core.arrays import Fields
-from honesteval.core.batches import Step, count_samples, rival_targets
-from honesteval.core.errors import InputError, listed, warn
-from honesteval.core.files import PathLike
-from honesteval.core.hashing import UNREADABLE
+from honesteval._utils.files import PathLike
+from honesteval._utils.nested import merged
+from honesteval.core.batches import Entry, Step
+from honesteval.core.errors import InputError
 from honesteval.core.options import conform, to_spec
-from honesteval.core.overlap import refuse_fitting_on_scored
-from honesteval.core.plan import Plan
+from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
-from honesteval.core.store import TEST, Predictions
 from honesteval.core.task import Task
-from honesteval.engine import calling, describing, folder, resuming
-from honesteval.engine.columns import sample_columns
-from honesteval.engine.inspection import inspect_model
-from honesteval.engine.loop import Loop
-from honesteval.engine.ranks import Ranks
-from honesteval.engine.reading import Reading, input_of, input_of_several
+from honesteval.engine.checks.inspection import inspect_model
+from honesteval.engine.distributed import Ranks
+from honesteval.engine.loading.description import describe_dataset
+from honesteval.engine.loading.further_sets import groups_by_set, named_loaders, severities
+from honesteval.engine.loading.sample_columns import sample_columns
+from honesteval.engine.loop import Loop, running
+from honesteval.engine.model import forward
+from honesteval.engine.model.description import describe_model
+from honesteval.engine.model.digests import (
+    Digests,
+    describe_weights,
+    tensor_digests,
+    weights_sha256,
+)
 from honesteval.engine.recording import Recording
-from honesteval.engine.scoring import merged, users_provenance
-from honesteval.engine.sets import named_loaders, severities
-from honesteval.engine.sharing import reading_for
-from honesteval.engine.state import borrowed
-from honesteval.engine.weights import tensor_digests, weights_sha256
+from honesteval.engine.settings import Settings
+from honesteval.runs import folder
+from honesteval.runs.plan import CheckChoice, LeadChoice, MetricChoice, Plan
+from honesteval.runs.provenance import users_provenance
+from honesteval.runs.resume import unfinished_record
+
+Loader = Iterable[Any]  # a DataLoader, or any iterable of batches
 
 
 class Evaluator:
-    """Holds the options of an evaluation, and no state: `run` may be called again and again.
+    """Runs a model once, saves its predictions, and scores them.
 
-    `checks` and `strict` are true, false, or lists of codes. `step(model, batch)` returns the
-    output and the target. `tracking` is true, an MLflow URI, or a dict with `uri` and
-    `experiment`.
+    It holds options and no state, so `run` may be called again and again.
+
+    Args:
+        task: What the model does, such as `Classification(10)`.
+        metrics: Further metrics: keys that the task gives on request, and `CustomMetric`s.
+        intervals: Whether each metric gets a 95% interval.
+        checks: True, False, or the codes of the checks to run.
+        strict: The checks that raise `CheckFailed` once the run is saved: True for the usual
+            ones, "all", or their codes.
+        seed: Of the resamples, and of whatever the model draws.
+        lead: The keys of the metrics that head the report, tables and slices, in MLflow too.
+        step: `step(model, batch)` returns (output, target), for batches of a form of your own.
+        output_key: Which entry of the model's output, by name or index, is the prediction.
+        target_key: Which entry of a batch, by name or index, is the target.
+        device: The model is moved there, and back afterwards. By default it stays where it is.
+        precision: "bf16" or "fp16" autocast the model. Metrics are always in float64.
+        tracking: Where to log to MLflow: True, a URI, or a dict with `uri` and `experiment`.
+        distributed: Divide the samples among the ranks of the process group.
+        progress: Show a progress bar on a terminal.
+        previews: False keeps the samples' inputs, and small copies of their maps, out of every
+            file and out of MLflow.
+
+    Example:
+        >>> labels = torch.arange(60) % 3
+        >>> loader = [(5 * torch.eye(3)[labels] + torch.rand(60, 3), labels)]
+        >>> evaluator = he.Evaluator(he.Classification(3))
+        >>> result = evaluator.run(torch.nn.Identity(), loader, split="test")
+        >>> result.metrics["cls/Acc"].value, result.metrics["cls/Acc"].n
+        (1.0, 60)
     """
 
     def __init__(
         self,
         task: Task,
         *,
-        metrics: Any = (),
+        metrics: MetricChoice = (),
         intervals: bool = True,
-        checks: Any = True,
-        strict: Any = False,
+        checks: CheckChoice = True,
+        strict: CheckChoice = False,
         seed: int = 0,
+        lead: LeadChoice = None,
         step: Step | None = None,
+        output_key: str | int | None = None,
+        target_key: str | int | None = None,
         device: str | torch.device | None = None,
-        precision: calling.Precision = "fp32",
-        tracking: Any = None,
+        precision: forward.Precision = "fp32",
+        tracking: folder.TrackingChoice = None,
         distributed: bool = False,
         progress: bool = False,
+        previews: bool = True,
     ) -> None:
-        self._plan = Plan.of(task, metrics, intervals, checks, strict, seed)
-        self._step = step
-        self._device = None if device is None else calling.usable_device(device)
-        self._precision = conform(precision, calling.Precision, "precision")
-        self._tracking = tracking
-        self._distributed = distributed
-        self._progress = progress
+        if step is not None and target_key is not None:
+            raise InputError(
+                "step returns the target, so target_key would have no effect.\nLeave one out."
+            )
+        plan = Plan.of(
+            task,
+            metrics=metrics,
+            intervals=intervals,
+            checks=checks,
+            strict=strict,
+            seed=seed,
+            lead=lead,
+        )
+        self._settings = Settings(
+            plan=plan,
+            step=step,
+            output_key=conform(output_key, Entry | None, "output_key"),
+            target_key=conform(target_key, Entry | None, "target_key"),
+            device=None if device is None else forward.usable_device(device),
+            precision=conform(precision, forward.Precision, "precision"),
+            tracking=tracking,
+            distributed=distributed,
+            progress=progress,
+            previews=conform(previews, bool, "previews"),
+        )
 
     @property
     def task(self) -> Task:
-        return self._plan.task
+        """The task that it was given."""
+        return self._settings.plan.task
 
     def run(
         self,
-        model: Any,
-        loader: Any,
+        model: forward.Model,
+        loader: Loader,
         *,
         split: str | None = None,
         checkpoint: PathLike | None = None,
         out: PathLike | None = None,
-        groups: Any = None,
-        metadata: Any = None,
-        severity: Any = None,
-        calibration: Any = None,
-        ood: Any = None,
-        shift: Any = None,
-        train: Any = None,
-        pretrain: Any = None,
+        groups: ArrayLike | Mapping[str, ArrayLike] | None = None,
+        metadata: Mapping[str, ArrayLike] | None = None,
+        sample_weight: ArrayLike | None = None,
+        severity: float | Mapping[str, float] | None = None,
+        calibration: Loader | None = None,
+        ood: Loader | Mapping[str, Loader] | None = None,
+        shift: Loader | Mapping[str, Loader] | None = None,
+        train: Loader | None = None,
+        pretrain: Loader | None = None,
         provenance: Mapping[str, Any] | None = None,
         resume: bool = False,
     ) -> Result:
-        """Evaluate the model as it is; `checkpoint` is recorded, not loaded.
+        """Evaluate the model as it is. Its modes and every random generator are left as they were.
 
-        `provenance` adds to what is recorded, such as `{"data": {"revision": "v2"}}`. With
-        `resume`, `out` is an unfinished run, which is continued.
+        Args:
+            model: A module, or any function of a batch's input.
+            loader: The test set: a DataLoader, or any iterable of batches.
+            split: The name to record for it, such as "test" or "val".
+            checkpoint: A file whose path and hash are recorded. It is not loaded.
+            out: The run folder. Without one, nothing is written.
+            groups: A patient or a document for each sample, in dataset order. Intervals then
+                resample whole groups. A dict gives them by set: "test", "shift", "ood/photos".
+            metadata: Columns in dataset order. Each of their values is scored as a slice.
+            sample_weight: A weight for each sample, in dataset order, as in scikit-learn.
+            severity: The level of the shifted set, or a dict with one for each.
+            calibration: The set that a post-processing is fitted on.
+            ood: Out-of-distribution inputs: a loader, or a dict of them by name.
+            shift: Labelled data under shift: a loader, or a dict of them by name.
+            train: The training set. It is searched for overlap, and a probe is fitted on it.
+            pretrain: A further set to search for overlap.
+            provenance: Adds to what is recorded, such as `{"data": {"revision": "v2"}}`.
+            resume: Continue the unfinished run in `out`.
         """
+        settings, plan = self._settings, self._settings.plan
         further = {"pretrain": pretrain, "train": train, "calibration": calibration}
         loaders = named_loaders(self.task, loader, {**further, "ood": ood, "shift": shift})
-        self.task.prepare([name for name in loaders if name != TEST], self._plan.named_metrics)
-        columns, levels = sample_columns(groups, metadata), severities(severity, loaders)
+        self.task.prepare([name for name in loaders if name != TEST], plan.named_metrics)
+        grouped = groups_by_set(groups, loaders)
+        columns = sample_columns(grouped.pop(TEST, None), metadata, sample_weight)
+        further_columns = {name: sample_columns(own, None) for name, own in grouped.items()}
+        levels = severities(severity, loaders)
         if resume and out is None:
             raise InputError("resume needs the folder of the unfinished run.\nPass it as out.")
         if out is not None:
-            check = resuming.unfinished_record if resume else folder.refuse_taken
-            Ranks(self._distributed).on_first(lambda: check(Path(out).expanduser()))
+            check = unfinished_record if resume else folder.refuse_taken
+            Ranks(settings.distributed).on_first(lambda: check(Path(out).expanduser()))
         with ExitStack() as stack:
-            loop, readings, device = stack.enter_context(
-                self._running(model, loaders, Predictions())
-            )
+            loop = stack.enter_context(running(settings, model, loaders))
             digests = tensor_digests(loop.model)
             if len(set(loop.ranks.gather(weights_sha256(digests)))) > 1:
                 raise InputError("the ranks hold different weights.\nLoad the same on each.")
-            recording = Recording(stack, loop, readings, self._plan)
-            known = merged(
-                describing.describe_model(loop.model, device, self._precision),
-                {"model": {"weights_sha256": weights_sha256(digests), "step": to_spec(self._step)}},
-                {"hardware": {"processes": loop.ranks.size}},
-                describing.describe_dataset(readings[TEST].dataset),
-                users_provenance(provenance),
-            )
+            known = merged(_describe(loop, digests), users_provenance(provenance))
+            recording = Recording(stack, loop)
             loop.ids_only = out is not None and not loop.ranks.is_first
-            loop.ranks.on_first(
-                lambda: recording.open(known, split, checkpoint, out, resume, self._tracking)
-            )
-            self._predict(loop, readings, columns)
-            found = loop.ranks.each(
-                lambda: inspect_model(loop, readings[TEST], digests, self._plan, known)
-            )
-            checks, scores = next(own for own in found if own is not None)
-            result = recording.finish(checks, scores, levels)
+            loop.ranks.on_first(lambda: recording.open(known, split, checkpoint, out, resume))
+            loop.predict(columns, further_columns)
+            found = loop.ranks.each(lambda: inspect_model(loop, digests, known))
+            checks, scores, precision = next(own for own in found if own is not None)
+            result = recording.finish(checks, scores, levels, precision)
         return folder.announce(result)
 
-    @contextmanager
-    def _running(
-        self, model: Any, loaders: Mapping[str, Any], saved: Predictions
-    ) -> Iterator[tuple[Loop, dict[str, Reading], torch.device | None]]:
-        """The model in eval mode on its device, and all that a pass over each loader needs."""
-        model, ranks = calling.unwrapped(model), Ranks(self._distributed)
-        members = hasattr(model, "_gives_members") and self._step is None
-        if members and not getattr(self.task, "ensemble", True):
-            raise InputError(
-                "the model answers with several members.\nGive the task ensemble=True."
-            )
-        with (
-            calling.placed(model, self._device) as device,
-            borrowed(model, loaders.values()),
-            ranks.same_buffers(model),
-        ):
-            step = calling.make_step(model, device, self._step, self._precision)
-            hashed = input_of if self._step is None else input_of_several
-            pin = device is not None and device.type == "cuda"
-            readings = {name: reading_for(ranks, own, hashed, pin) for name, own in loaders.items()}
-            loop = Loop(self.task, model, step, saved, self._plan.seed, ranks, self._progress)
-            yield loop, readings, device
 
-    def _predict(self, loop: Loop, readings: Mapping[str, Reading], columns: Fields) -> None:
-        for name, reading in readings.items():
-            loop.run(name, reading, columns if name == TEST else _shifted(name, reading, columns))
-            if name.partition("/")[0] in (TEST, "shift") and "calibration" in readings:
-                fitted, scored = loop.saved.identity("calibration"), loop.saved.identity(name)
-                refuse_fitting_on_scored(fitted, scored, ("calibration", name))
-        first = readings[TEST].first
-        if (
-            self._step is None
-            and (keys := rival_targets(first, classes=self.task.class_axis is not None))
-            and self.task.target_key not in first
-        ):
-            warn(
-                f"the batch has {listed(keys)}, and {keys[0]!r} was taken for the target. If "
-                "another is meant, rename them, or pass step= to pick it."
-            )
-        if any(np.any(seen[2] == UNREADABLE) for seen in readings[TEST].seen):
-            warn(
-                "some inputs are objects whose content cannot be hashed, so the fingerprint "
-                "covers only their labels, and no overlap can be found. Give arrays or text."
-            )
+def settings_of(evaluator: Evaluator) -> Settings:
+    """For the hooks, which run the same loop."""
+    return evaluator._settings
 
 
-def _shifted(name: str, reading: Reading, columns: Fields) -> Fields:
-    """A shifted set as long as the test set is taken for its copy, and keeps its groups."""
-    if "groups" not in columns or not name.startswith("shift"):
-        return {}
-    in_a_list = isinstance(reading.loader, Sequence)
-    size = sum(map(count_samples, reading.loader)) if in_a_list else reading.size
-    if size is None:
-        warn(
-            f"the {name} set has no length, so it does not get the test set's groups, and its "
-            "intervals take every sample as independent. Give a DataLoader over a dataset."
-        )
-    return {"groups": columns["groups"]} if size == len(columns["groups"]) else {}
+def _describe(loop: Loop, digests: Digests) -> dict[str, Any]:
+    settings = loop.settings
+    keys = {"output_key": settings.output_key, "target_key": settings.target_key}
+    declared = {option: key for option, key in keys.items() if key is not None}
+    return merged(
+        describe_model(loop.model, loop.device, settings.precision),
+        {"model": {**describe_weights(digests), "step": to_spec(settings.step)}},
+        {"hardware": {"processes": loop.ranks.size}},
+        {"reading": {"declared": declared}} if declared else {},
+        {} if settings.previews else {"previews": False},
+        describe_dataset(loop.passes[TEST].dataset),
+    )

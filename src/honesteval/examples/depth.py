@@ -13,7 +13,7 @@ from honesteval.core.errors import unknown
 from honesteval.examples import CHECKPOINTS
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.pixel_regression import PixelRegression
+from honesteval.tasks.pixel_regression.task import PixelRegression
 
 SPLITS = {"train": range(320), "val": range(320, 360), "test": range(360, 420)}
 SIDE, HORIZON = 32, 10  # pixels

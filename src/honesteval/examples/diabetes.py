@@ -12,11 +12,11 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from honesteval.core.errors import unknown
-from honesteval.core.hashing import sample_uniforms
+from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.examples import CHECKPOINTS
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.regression import Regression
+from honesteval.tasks.regression.task import Regression
 
 SPLITS = {"train": slice(0, 250), "val": slice(250, 310), "test": slice(310, None)}
 
@@ -48,7 +48,9 @@ def data(split: str, noise: Annotated[float, Ge(0)] = 0.0) -> DataParts:
     inputs = (raw - train.mean(axis=0)) / train.std(axis=0)
     inputs += noise * np.random.RandomState(0).standard_normal(inputs.shape)
     dataset = TensorDataset(*(torch.tensor(part[rows]).float() for part in (inputs, targets)))
-    transform = "standardised on the training split" + f", plus noise of {noise:g}" * bool(noise)
+    transform = "standardised on the training split"
+    if noise:
+        transform += f", plus noise of {noise:g}"
     return DataParts(dataset, columns={"sex": raw[rows, 1]}, record={"transform": transform})
 
 

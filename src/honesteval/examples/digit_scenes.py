@@ -8,12 +8,12 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from honesteval.core.errors import InputError
-from honesteval.core.hashing import sample_uniforms
+from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.examples import CHECKPOINTS
 from honesteval.examples.digits import digits
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.segmentation import Segmentation
+from honesteval.tasks.segmentation.task import Segmentation
 
 NAMES = ("background", *(f"digit {digit}" for digit in range(10)))
 _HEIGHT, _WIDTH, _GLYPH, _PER_SCENE = 24, 64, 16, 4

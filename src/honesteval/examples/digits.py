@@ -10,11 +10,11 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from honesteval.core.errors import unknown
-from honesteval.core.hashing import sample_uniforms
+from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.examples import CHECKPOINTS
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.classification import Classification
+from honesteval.tasks.classification.task import Classification
 
 SPLITS = {"train": slice(0, 1000), "val": slice(1000, 1300), "test": slice(1300, None)}
 

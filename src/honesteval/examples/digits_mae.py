@@ -6,7 +6,7 @@ from torch import nn
 from honesteval.examples import CHECKPOINTS, digits
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import ModelParts
-from honesteval.tasks.reconstruction import Reconstruction
+from honesteval.tasks.reconstruction.task import Reconstruction
 
 
 class MaskedAutoencoder(nn.Module):

@@ -9,8 +9,8 @@ from torch import nn
 from honesteval.examples import CHECKPOINTS, digits
 from honesteval.examples.recipe import Recipe
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.temporal import Temporal
 from honesteval.temporal.stimuli import StimulusDuration
+from honesteval.temporal.task import Temporal
 
 Recurrence = Literal["full", "self"]
 RATE = 0.5  # the share of an area's state that one step renews

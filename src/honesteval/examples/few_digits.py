@@ -6,13 +6,13 @@ from typing import Literal
 from torch import nn
 from torch.utils.data import Subset
 
-from honesteval.engine.describing import describe_checkpoint
+from honesteval.engine.model.description import describe_checkpoint
 from honesteval.ensembles import Ensemble
 from honesteval.examples import CHECKPOINTS, digits
 from honesteval.examples.recipe import Recipe
-from honesteval.sources.checkpoints import load_weights
+from honesteval.sources.models.checkpoints import load_weights
 from honesteval.sources.parts import DataParts, ModelParts
-from honesteval.tasks.classification import Classification
+from honesteval.tasks.classification.task import Classification
 
 NAMES = ("few_digits_0", "few_digits_1", "few_digits_2")
 SEEN = 100

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
-from honesteval.core.hashing import sample_uniforms
+from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.sources.parts import DataParts
 
 

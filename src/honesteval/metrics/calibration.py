@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
-from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, Metric
-from honesteval.core.result import Definition
+from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.ranking import tie_groups
 
@@ -58,10 +57,10 @@ def binned_errors(bins: Callable[[Draw], Bins], n_bins: int) -> list[Metric]:
         "cal/MCE",
         Definition(f"Largest {gap}; n is that bin's count.", "fraction", False),
         lambda draw: np.where((worst := gaps(draw).max(axis=1)) < 0, np.nan, worst),
-        count=lambda rows: int(rows.whole.once(bins).units[0, gaps(rows.whole).argmax()]),
+        count=lambda rows: int(rows.unweighted.once(bins).units[0, gaps(rows.observed).argmax()]),
         no_interval=lambda rows: "the worst bin may hold one sample, so no interval of it holds",
     )
-    return [replace(ece, noise_floor=lambda rows: noise_floor(rows.whole.once(bins))), mce]
+    return [replace(ece, noise_floor=lambda rows: noise_floor(rows.observed.once(bins))), mce]
 
 
 def noise_floor(bins: Bins) -> float:
@@ -99,12 +98,13 @@ def binless_errors(cells: Callable[[Rows], Cells], n_bins: int) -> list[Metric]:
     def smooth(draw: Draw) -> Floats:
         return _smoothed(draw.once(_spectrum, cells), draw.rows.once(_bandwidth, cells))
 
+    equal_counts = calibration_error(
+        "cal/aECE",
+        f"As cal/ECE, over {n_bins} bins of equal count; tied samples share their accuracy.",
+        adaptive,
+    )
     return [
-        calibration_error(
-            "cal/aECE",
-            f"As cal/ECE, over {n_bins} bins of equal count; tied samples share their accuracy.",
-            adaptive,
-        ),
+        replace(equal_counts, weighted=False),
         calibration_error(
             "cal/SmECE",
             "Smooth ECE (Błasiok and Nakkiran): residuals under a Gaussian kernel reflected at "
@@ -155,7 +155,7 @@ def _smoothed(spectrum: Floats, bandwidth: float) -> Floats:
 
 
 def _bandwidth(rows: Rows, cells: Callable[[Rows], Cells]) -> float:
-    spectrum = rows.whole.once(_spectrum, cells)
+    spectrum = rows.observed.once(_spectrum, cells)
     low, high = 0.0, 1.0
     for _ in range(30):  # the error falls as the bandwidth grows, so they cross once
         middle = (low + high) / 2
@@ -218,16 +218,3 @@ def isotonic_knots(x: Array, y: Array) -> tuple[Floats, Floats]:
     fit = isotonic_regression(np.bincount(index, y) / counts, weights=counts)
     ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
     return levels[ends], fit.x[ends]
-
-
-def reliability_figure(columns: dict[str, Bins]) -> Figure:
-    diagrams, counts = [], []
-    for title, bins in columns.items():
-        units, correct, confidence = (sums[0] for sums in bins)
-        used = units > 0
-        seen = Series(confidence[used] / units[used], correct[used] / units[used], "bins", "points")
-        ideal = Series([0, 1], [0, 1], "calibrated", "guide")
-        diagrams.append(Plot("confidence", "accuracy", [ideal, seen], title))
-        histogram = Series(np.linspace(0, 1, len(units) + 1), units, style="bars")
-        counts.append(Plot("confidence", "count", [histogram], log_y=True))
-    return Figure("reliability", "Reliability", [diagrams, counts])

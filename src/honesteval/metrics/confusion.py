@@ -1,15 +1,14 @@
 """Metrics of per-class counts, whether of samples, pixels or instances."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
-from honesteval.core.exhibits import Table
 from honesteval.core.metric import FRACTION, Metric
-from honesteval.core.result import Definition
+from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
 
 AbsentClasses = Literal["zero", "skip"]
@@ -81,7 +80,7 @@ class ClassMeans:
             return mean_over(of_class(counts), self.members(counts, rule))
 
         def no_interval(rows: Rows) -> str | None:
-            counts = self.counts(rows.whole)
+            counts = self.counts(rows.unweighted)
             support = counts.labelled[0] if self.support is None else self.support(rows)
             rare = int((self.members(counts, rule)[0] & (support < MIN_LABELS)).sum())
             classes = "1 class in the mean is" if rare == 1 else f"{rare:,} classes in the mean are"
@@ -111,17 +110,3 @@ class ClassMeans:
             lambda draw: mean_over(f1(self.counts(draw)), self.counts(draw).labelled),
             FRACTION,
         )
-
-
-def per_class_table(counts: ClassCounts, names: Sequence[str]) -> Table:
-    """A row a class, from the counts of the whole set. What is undefined stays empty."""
-    return {
-        "class": np.arange(len(names)),
-        "name": names,
-        "support": counts.labelled[0].astype(np.int64),
-        "predicted": counts.predicted[0].astype(np.int64),
-        "correct": counts.hits[0].astype(np.int64),
-        "precision": precision(counts)[0],
-        "recall": recall(counts)[0],
-        "f1": f1(counts)[0],
-    }

@@ -1,17 +1,13 @@
 """The errors of depth estimation. An image's row holds means over its valid pixels."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields, Floats, ratio
-from honesteval.core.errors import sample_name
-from honesteval.core.exhibits import Figure, Picture, Plot, Series, Table
+from honesteval.core.arrays import Fields, Floats, ratio
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
-from honesteval.core.result import Check
 from honesteval.core.weights import Draw, Rows
-from honesteval.metrics.regression import Averaging, mean, no_better_than_mean
+from honesteval.metrics.regression import Averaging, mean
 
 Pooling = Literal["image", "pixel"]
 _TERMS = "q is the estimate, t the target and d = ln q - ln t."
@@ -109,39 +105,3 @@ def depth_metrics(over: Averaging) -> list[Metric]:
         Metric("reg/SILog", spread, silog, NON_NEGATIVE),
         *map(within, (1, 2, 3)),
     ]
-
-
-def baseline_check(rows: Rows) -> list[Check]:
-    squared = pooled_mean(rows.whole, "squared")[0]
-    variance = pooled_variance(rows.whole, "target")[0]
-    if variance <= (1e-12 * rows["target_mean"].max()) ** 2:
-        return []
-    return no_better_than_mean(1 - squared / variance, squared, variance, "valid pixels")
-
-
-def worst_images(rows: Rows, limit: int) -> Rows:
-    order = np.argsort(-rows["abs_rel"], kind="stable")[:limit]
-    return rows.take(order[rows["abs_rel"][order] > 0])
-
-
-def per_image_table(rows: Rows) -> Table:
-    table: Table = {"id": rows["ids"], "pixels": rows["pixels"], "AbsRel": rows["abs_rel"]}
-    table |= {"RMSE": np.sqrt(rows["squared"]), "d1": rows["d1"]}
-    return table | ({"NLL": rows["nll"]} if "nll" in rows else {})
-
-
-def depth_figures(rows: Rows, previews: Callable[[Array], list[Fields]]) -> list[Figure]:
-    """`previews` gives a small `target` and `prediction` for each of some ids."""
-    counts, edges = np.histogram(rows["abs_rel"], 30, (0, rows["abs_rel"].max() or 1))
-    spread = Plot("AbsRel of an image", "images", [Series(edges, counts, style="bars")])
-    worst, grid = worst_images(rows, 4), []
-    for row, views in enumerate(previews(worst["ids"])):
-        target, estimate = views["target"], views["prediction"]
-        if target.size:
-            # In one picture, so that a colour is the same depth in both.
-            pair = np.hstack([target, np.nan * target[:, :2], estimate])
-            name, error = sample_name(worst["ids"][row]), worst["abs_rel"][row]
-            errors = Picture(np.abs(estimate - target) / target, f"AbsRel, mean {error:.3f}")
-            grid.append([Picture(pair, f"{name}: target, prediction"), errors])
-    figures = [Figure("image_errors", "Error by image", [[spread]])]
-    return figures + ([Figure("worst_images", "The worst images", grid)] if grid else [])

@@ -4,7 +4,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Fields, ratio
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, mean_of
-from honesteval.core.result import Definition
+from honesteval.core.score import Definition
 from honesteval.metrics.probability import log_probs, logsumexp, measure_scores, two_columns
 
 

@@ -6,9 +6,9 @@ half measure them.
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio
-from honesteval.core.hashing import sample_uniforms
 from honesteval.core.metric import Metric
-from honesteval.core.result import Definition
+from honesteval.core.predictions.hashing import sample_uniforms
+from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.calibration import bin_of, isotonic_knots
 
@@ -76,6 +76,7 @@ def grouping_loss(n_bins: int, source: str) -> Metric:
             f"no bin of confidence could be split, which takes mistakes and about "
             f"{4 * REGION_SIZE} samples in it"
         ),
+        weighted=False,
         count=lambda rows: int(rows.once(measured).sum()),
         no_interval=lambda rows: "its regions are fitted on these samples, and it is a lower bound",
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, join
 from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of
-from honesteval.core.result import Definition
+from honesteval.core.score import Definition
 from honesteval.core.weights import Rows
 
 _BLOCK = 1 << 17  # elements worked on at once: they stay in the processor's cache

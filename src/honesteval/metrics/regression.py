@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio
-from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
-from honesteval.core.result import Check, Definition
+from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.calibration import Bins, calibration_error, noise_floor
 from honesteval.metrics.distributions import Mixture
@@ -84,16 +83,6 @@ def r_squared(draw: Draw) -> Floats:
     return 1 - ratio(squared_error, np.where(variance > 1e-12 * squared_offset, variance, 0))
 
 
-def no_better_than_mean(r2: float, squared: float, variance: float, elements: str) -> list[Check]:
-    """`variance` is the squared error of always answering the mean target."""
-    message = (
-        f"over all {elements} R2 is {r2:.4f}: the RMSE is {squared**0.5:.4g}, and always answering "
-        f"the mean target would give {variance**0.5:.4g}. Check the checkpoint and the "
-        "preprocessing, and that predictions and targets are in the same unit."
-    )
-    return [Check("no-better-than-baseline", message)] if r2 < 1e-9 else []
-
-
 def measure_fit(mixture: Mixture, targets: Floats) -> Fields:
     """For targets (units, elements): each unit's NLL, and its coverage at each level."""
     needed = np.abs(2 * mixture.cdf(targets) - 1)  # the narrowest central interval that holds it
@@ -151,11 +140,3 @@ INTERVAL_SCORE = BY_SAMPLE.metric(
         False,
     ),
 )
-
-
-def calibration_figure(coverages: dict[str, Floats]) -> Figure:
-    """For each set, its coverage at the 15 levels."""
-    series = [Series(LEVELS, covered, name) for name, covered in coverages.items()]
-    ideal = Series([0, 1], [0, 1], "calibrated", "guide")
-    plot = Plot("level of the central interval", "share of targets inside", [ideal, *series])
-    return Figure("calibration", "Calibration of the intervals", [[plot]])

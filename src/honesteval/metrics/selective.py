@@ -7,9 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from honesteval.core.arrays import Floats, ratio
-from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import FRACTION, Metric
-from honesteval.core.result import Definition
+from honesteval.core.score import Definition
 from honesteval.core.weights import Draw
 from honesteval.metrics.ranking import SLACK, Cumulative, Ranked, at
 
@@ -84,20 +83,12 @@ def selective_metric(key: str, errors: Errors) -> Metric | None:
     else:
         return None
     definition = Definition(text, "fraction", higher_is_better)
-    return Metric(key, definition, lambda draw: curve(errors(draw)), FRACTION)
+    # The others count samples off one by one, which weights of any scale do not allow.
+    weighted = key == "sc/AUGRC" or key.startswith("sc/Cov@")
+    return Metric(key, definition, lambda draw: curve(errors(draw)), FRACTION, weighted=weighted)
 
 
 def percent(pattern: str, key: str, lowest: float = 1e-9) -> str:
     """The level in a key such as `sc/Cov@2.5Risk`, or "" if the key has none of this pattern."""
     match = re.fullmatch(pattern.replace("(.+)", r"(\d+(?:\.\d+)?)"), key)
     return match[1] if match and lowest <= float(match[1]) <= 100 else ""
-
-
-def risk_coverage_figure(curves: dict[str, Cumulative]) -> Figure:
-    series = []
-    for label, errors in curves.items():
-        units, wrong = np.append(0, errors.units_so_far[0]), np.append(0, errors.events_so_far[0])
-        k = np.unique(np.linspace(1, units[-1], 1000).round())
-        series.append(Series(k / units[-1], np.interp(k, units, wrong) / k, label))
-    plot = Plot("coverage", "error rate of the answered", series)
-    return Figure("risk_coverage", "Risk against coverage", [[plot]])

@@ -100,7 +100,7 @@ def confidence_cells(rows: Rows) -> Cells:
 
     return Cells(
         np.arange(len(confidence)),
-        errors(rows.whole).units[0, ::-1],
+        errors(rows.observed).units[0, ::-1],
         confidence,
         1.0,
         residuals,

@@ -9,9 +9,9 @@ import numpy as np
 from annotated_types import Ge, Interval
 
 from honesteval.core.arrays import Array, Fields
-from honesteval.core.hashing import sample_uniforms
 from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of, share_of
-from honesteval.core.result import Definition, Score
+from honesteval.core.predictions.hashing import sample_uniforms
+from honesteval.core.score import Definition, Score
 from honesteval.posthoc.method import Calibration, Fit, Method, of_label, predicted_log_probs
 
 _THRESHOLD = Definition(
@@ -25,10 +25,23 @@ _CALIBRATION_STREAM = 1 << 32  # ids repeat from set to set, and their random nu
 
 @dataclass(frozen=True)
 class Conformal(Method):
-    """Sets that hold the true class with probability 1 - `alpha`. A set may be empty.
+    """Conformal prediction: sets of classes that hold the true one with probability 1 - `alpha`.
 
-    `thr` scores a class by 1 - p. `aps` scores it by the mass of the classes down to it, less a
-    random share of its own. `raps` adds `penalty` for each rank beyond the first `free_ranks`.
+    Args:
+        method: "thr" scores a class by 1 - p. "aps" scores it by the mass of the classes down to
+            it, less a random share of its own. "raps" is "aps" with a penalty for low ranks.
+        alpha: The share of sets that may miss. A set may be empty.
+        penalty: What "raps" adds for each rank beyond the free ones.
+        free_ranks: How many ranks "raps" leaves unpenalised.
+
+    Example:
+        >>> labels = torch.arange(300) % 3
+        >>> loader = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> held_out = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> task = he.Classification(3, post_processing=he.posthoc.Conformal(alpha=0.1))
+        >>> result = he.Evaluator(task).run(torch.nn.Identity(), loader, calibration=held_out)
+        >>> result.metrics["post/CoverageRate"].value > 0.8
+        True
     """
 
     name: ClassVar[str] = "conformal"

@@ -11,9 +11,9 @@ from honesteval.posthoc.method import (
     Calibration,
     Fit,
     Method,
+    log_probs_and_labels,
     predicted_log_probs,
     rare_classes,
-    whole,
 )
 
 _CERTAIN = 750.0  # the log-odds of a probability of 1; float64 ends before them
@@ -21,15 +21,25 @@ _CERTAIN = 750.0  # the log-odds of a probability of 1; float64 ends before them
 
 @dataclass(frozen=True)
 class Isotonic(Method):
-    """A rising curve for each class, from its log-odds to its frequency; rows are then normalised.
+    """Isotonic regression: a rising curve for each class, from its log-odds to its frequency.
 
-    The curves are fitted to Platt's softened labels, so that no class gets probability 0.
+    The curves are fitted to Platt's softened labels, so that no class gets probability 0. Each
+    sample's probabilities are then normalised.
+
+    Example:
+        >>> labels = torch.arange(300) % 3
+        >>> loader = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> held_out = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> task = he.Classification(3, post_processing=he.posthoc.Isotonic())
+        >>> result = he.Evaluator(task).run(torch.nn.Identity(), loader, calibration=held_out)
+        >>> result.metrics["post/cls/NLL"].value < result.metrics["cls/NLL"].value
+        True
     """
 
     name: ClassVar[str] = "isotonic"
 
     def fit(self, calibration: Calibration, seed: int) -> Fit:
-        log_p, labels = whole(calibration)
+        log_p, labels = log_probs_and_labels(calibration)
         curves = [
             isotonic_knots(_log_odds(column), _softened(labels == c))
             for c, column in enumerate(log_p.T)

@@ -11,8 +11,8 @@ from annotated_types import Interval
 
 from honesteval.core.arrays import Array, Fields, Floats, take
 from honesteval.core.errors import InputError
-from honesteval.core.hashing import sample_uniforms
-from honesteval.core.result import Definition, Score
+from honesteval.core.predictions.hashing import sample_uniforms
+from honesteval.core.score import Definition, Score
 from honesteval.metrics.ensemble import mean_scores
 from honesteval.metrics.probability import log_probs
 from honesteval.posthoc.method import Calibration, Fit, Method, given_scores, of_label, ruled_out
@@ -26,11 +26,22 @@ _PRECISION = Definition(
 
 @dataclass(frozen=True)
 class Laplace(Method):
-    """Shrinks each logit by its posterior variance (the probit approximation).
+    """Last-layer Laplace approximation: shrinks each logit by its posterior variance.
 
-    `layer` names the last linear layer, where it is not found by itself. Without a
-    `prior_precision`, the one is taken whose NLL is least across two folds of the calibration
-    set. Each member of an ensemble gets a posterior of its own.
+    It uses the probit approximation. Each member of an ensemble gets a posterior of its own.
+
+    Args:
+        layer: The name of the last linear layer, where it is not found by itself.
+        prior_precision: By default, the one whose NLL is least across two folds of the
+            calibration set.
+
+    Example:
+        >>> model, labels = torch.nn.Linear(4, 3), torch.arange(90) % 3
+        >>> loader, held_out = [(torch.randn(90, 4), labels)], [(torch.randn(90, 4), labels)]
+        >>> task = he.Classification(3, post_processing=he.posthoc.Laplace())
+        >>> result = he.Evaluator(task).run(model, loader, calibration=held_out)
+        >>> result.metrics["post/cls/NLL"].n
+        90
     """
 
     name: ClassVar[str] = "laplace"
@@ -64,6 +75,11 @@ class _Curvature(NamedTuple):
 
 def _inputs(fields: Fields) -> Fields:
     log_p = log_probs(*given_scores(fields))
+    if HEAD_INPUTS not in fields:
+        raise InputError(
+            "post_processing=laplace needs features of the last layer, and they are not among "
+            "these predictions.\nEvaluate the model with this option set."
+        )
     return {"log_p": log_p[:, None] if log_p.ndim == 2 else log_p, "inputs": fields[HEAD_INPUTS]}
 
 

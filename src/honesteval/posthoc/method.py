@@ -10,7 +10,7 @@ import numpy as np
 from honesteval.core.arrays import Array, Fields, Floats
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.options import build, validate
-from honesteval.core.result import Scores
+from honesteval.core.score import Scores
 from honesteval.metrics.confusion import MIN_LABELS
 from honesteval.metrics.ensemble import mean_scores
 from honesteval.metrics.probability import log_probs, two_columns
@@ -85,7 +85,7 @@ def predicted_log_probs(fields: Fields) -> Floats:
     return shifted
 
 
-def whole(calibration: Calibration) -> tuple[Floats, Array]:
+def log_probs_and_labels(calibration: Calibration) -> tuple[Floats, Array]:
     """Every calibration sample's ln p, and its label."""
     table = calibration(lambda fields: {"log_p": predicted_log_probs(fields)})
     return table["log_p"], table["targets"]

@@ -7,17 +7,17 @@ import numpy as np
 from annotated_types import Interval
 
 from honesteval.core.arrays import Array, Fields, Floats
-from honesteval.core.result import Definition, Score
+from honesteval.core.score import Definition, Score
 from honesteval.metrics.probability import log_probs
 from honesteval.posthoc.method import (
     Calibration,
     Fit,
     Method,
+    log_probs_and_labels,
     of_label,
     predicted_log_probs,
     rare_classes,
     ruled_out,
-    whole,
 )
 
 _TEMPERATURE = Definition(
@@ -31,7 +31,17 @@ _TEMPERATURE = Definition(
 
 @dataclass(frozen=True)
 class Temperature(Method):
-    """Divides every logit by one number, and so leaves the top class as it is."""
+    """Temperature scaling: divides every logit by one number, so the top class stays as it is.
+
+    Example:
+        >>> labels = torch.arange(300) % 3
+        >>> loader = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> held_out = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> task = he.Classification(3, post_processing=he.posthoc.Temperature())
+        >>> result = he.Evaluator(task).run(torch.nn.Identity(), loader, calibration=held_out)
+        >>> result.metrics["post/cls/NLL"].value < result.metrics["cls/NLL"].value
+        True
+    """
 
     name: ClassVar[str] = "temperature"
 
@@ -90,10 +100,20 @@ def _no_optimum(seen: str, direction: str, suspect: str) -> str:
 
 @dataclass(frozen=True)
 class VectorScaling(Method):
-    """softmax(w·ln p + b), with a weight and a bias for each class.
+    """Vector scaling: softmax(w·ln p + b), with a weight and a bias for each class.
 
-    `penalty` is the precision of a normal prior around w = 1 and b = 0. Without one, a class that
-    the model always gets right would have no finite optimum.
+    Args:
+        penalty: The precision of a normal prior around w = 1 and b = 0. Without one, a class that
+            the model always gets right would have no finite optimum.
+
+    Example:
+        >>> labels = torch.arange(300) % 3
+        >>> loader = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> held_out = [(8 * (torch.eye(3)[labels] + torch.randn(300, 3)), labels)]
+        >>> task = he.Classification(3, post_processing=he.posthoc.VectorScaling())
+        >>> result = he.Evaluator(task).run(torch.nn.Identity(), loader, calibration=held_out)
+        >>> result.metrics["post/cls/NLL"].value < result.metrics["cls/NLL"].value
+        True
     """
 
     name: ClassVar[str] = "vector"
@@ -101,7 +121,7 @@ class VectorScaling(Method):
     penalty: Annotated[float, Interval(gt=0, le=1e12)] = 1.0
 
     def fit(self, calibration: Calibration, seed: int) -> Fit:
-        log_p, labels = whole(calibration)
+        log_p, labels = log_probs_and_labels(calibration)
         possible = np.isfinite(of_label(log_p, labels))
         problems = ruled_out(possible) + rare_classes(labels, log_p.shape[1])
         weights, biases, converged = _best_vectors(log_p[possible], labels[possible], self.penalty)

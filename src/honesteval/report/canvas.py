@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from honesteval.core.display import printable
+from honesteval._utils.text import printable
 from honesteval.core.errors import warn
 
 if TYPE_CHECKING:
@@ -19,8 +19,15 @@ DPI = 130
 INK, MUTED, FAINT = "#1f2933", "#66717e", "#e4e8ec"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
 COLOURS = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
-    *("#56b4e9", "#5d4a9c", "#8c6d31", "#333333"),
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#5d4a9c",
+    "#8c6d31",
+    "#333333",
 )
 SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 _STYLE = {
@@ -40,8 +47,12 @@ _STYLE = {
     **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), MUTED),
 }
 _WIDER_FONTS = (
-    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
-    *("Arial Unicode MS", "Microsoft YaHei"),
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
 )
 
 
@@ -117,8 +128,9 @@ def inches(labels: Any) -> float:
     """About the width of the longest label at the usual size."""
 
     def width(char: str) -> float:
-        wide = char.isupper() or char in "mw@%→…#&<>=+"
-        return 0.13 if char > "\u2e7f" or char in "MW" else 0.095 if wide else 0.075
+        if char > "\u2e7f" or char in "MW":  # CJK scripts begin there
+            return 0.13
+        return 0.095 if char.isupper() or char in "mw@%→…#&<>=+" else 0.075
 
     return max((sum(map(width, text)) for text in labels), default=0.0)
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from honesteval._utils.tables import Row, rows_of, write_csv
 from honesteval.core.arrays import ratio
 from honesteval.core.exhibits import Confusion
 from honesteval.report import canvas
 from honesteval.report.canvas import COLOURS, INK, MUTED, SLANT, inches, label, short
-from honesteval.report.formats import Row, rows_of, write_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,11 @@ def _matrix(confusion: Confusion, sheet: "Sheet") -> None:
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     axes.set_xticks(range(n), names, color=INK, **SLANT if slanted else {})
     axes.set_yticks(range(n), names, color=INK)
-    size = 11 if n <= 4 else 8 if n <= 12 and counts.max() < 1000 else 6.5
+    size = 6.5
+    if n <= 4:
+        size = 11
+    elif n <= 12 and counts.max() < 1000:
+        size = 8
     for true, predicted in np.argwhere((counts > 0) | (n <= 4)):
         colour = "white" if shares[true, predicted] > 0.55 else INK
         text = short(counts[true, predicted])

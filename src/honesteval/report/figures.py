@@ -137,9 +137,11 @@ def _plot(axes: "Axes", plot: Plot) -> None:
         else:
             mark = _series(axes, series, x, (rank, len(measured)), sideways)
             rank += 1
-        entries += [(mark, label(series.label, 28))] if series.label else []
+        if series.label:
+            entries.append((mark, label(series.label, 28)))
+    shade = axes.axhspan if sideways else axes.axvspan
     for span in plot.shaded:
-        (axes.axhspan if sideways else axes.axvspan)(*span, color=FAINT, alpha=0.6, lw=0, zorder=0)
+        shade(*span, color=FAINT, alpha=0.6, lw=0, zorder=0)
     _frame(axes, plot)
     _legend(axes, entries)
 
@@ -148,7 +150,15 @@ def _guide(axes: "Axes", x: Array, y: Array, sideways: bool) -> Any:
     style: Any = {"linestyle": "--", "color": MUTED, "linewidth": 1}
     if sideways and len(np.unique(y)) == 1:
         return axes.axvline(y[0], **style)
-    return axes.plot(*((y, x) if sideways else (x, y)), **style)[0]
+    if sideways:
+        x, y = y, x
+    return axes.plot(x, y, **style)[0]
+
+
+def _marker_size_and_alpha(n_points: int) -> tuple[float, float]:
+    if n_points <= 60:
+        return 5.0, 1.0
+    return (3.5, 0.6) if n_points <= 600 else (2.5, 0.3)
 
 
 def _series(axes: "Axes", series: Series, x: Array, turn: tuple[int, int], sideways: bool) -> Any:
@@ -162,13 +172,15 @@ def _series(axes: "Axes", series: Series, x: Array, turn: tuple[int, int], sidew
         mark = axes.stairs(y, x, fill=True, color=colour, alpha=0.85 if count == 1 else 0.5, lw=0)
         x = (x[1:] + x[:-1]) / 2
     elif series.style == "bars":
-        mark = (axes.barh if sideways else axes.bar)(x, y, 0.8 / count, color=colour, alpha=0.85)
+        bars = axes.barh if sideways else axes.bar
+        mark = bars(x, y, 0.8 / count, color=colour, alpha=0.85)
     elif series.style == "points":
-        size, alpha = (5.0, 1.0) if len(x) <= 60 else (3.5, 0.6) if len(x) <= 600 else (2.5, 0.3)
+        size, alpha = _marker_size_and_alpha(len(x))
         at = (y, x) if sideways else (x, y)
         (mark,) = axes.plot(*at, "o", color=colour, markersize=size, alpha=alpha, mew=0)
     else:
-        form = "o" * (len(x) <= 12) + _DASHES[rank // len(COLOURS) % len(_DASHES)]
+        marker = "o" if len(x) <= 12 else ""
+        form = marker + _DASHES[rank // len(COLOURS) % len(_DASHES)]
         (mark,) = axes.plot(x, y, form, color=colour, linewidth=1.5, markersize=3.5)
     if series.low is not None and series.high is not None:
         low, high = _floats(series.low), _floats(series.high)

@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from honesteval._utils.tables import rows_of, write_csv
+from honesteval.core.analysis import Analysis
 from honesteval.core.result import Result
-from honesteval.core.task import Analysis
+from honesteval.core.task import Task
 from honesteval.report.canvas import optional
 from honesteval.report.confusion import draw_confusion, write_counts
 from honesteval.report.figures import draw
-from honesteval.report.formats import rows_of, write_csv
 from honesteval.report.page import report_page
 from honesteval.report.scores import metric_rows, slice_rows
 
 
 def write_exhibits(
-    folder: Path, result: Result, analysis: Analysis, inputs: Mapping[Any, Any]
+    folder: Path, result: Result, task: Task, analysis: Analysis, inputs: Mapping[Any, Any]
 ) -> None:
     """`inputs` holds the model's input for some of the worst mistakes, by sample id."""
     write_csv(folder / "metrics.csv", metric_rows(result))
@@ -32,7 +33,7 @@ def write_exhibits(
     with optional("the list of mistakes"):
         mistakes = analysis.mistakes()
     with optional("report.html"):
-        page = report_page(result, tables, figures, mistakes, inputs)
+        page = report_page(result, task, tables, figures, mistakes, inputs)
     if page is not None:
         (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 

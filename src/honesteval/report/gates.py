@@ -5,9 +5,9 @@ import operator
 import re
 from dataclasses import dataclass
 
-from honesteval.core.display import number
+from honesteval._utils.text import number
 from honesteval.core.errors import InputError, unknown
-from honesteval.core.result import Score, Scores
+from honesteval.core.score import Score, Scores
 
 _OPERATORS = {
     ">=": operator.ge,

@@ -2,46 +2,26 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
-from honesteval.core.display import number, recorded
-from honesteval.core.errors import InputError
-from honesteval.core.result import Result, Score
-from honesteval.core.task import task_from_spec
-
-_IN_WORDS = {
-    "Acc": "accuracy",
-    "MacroF1": "macro F1",
-    "mF1": "macro F1",
-    "mAcc": "mean class accuracy",
-    "Loss": "loss",
-    "PQ": "panoptic quality",
-    "mIoU": "mean IoU",
-    "ECE": "expected calibration error",
-    "CoverageRate": "coverage of the prediction sets",
-}
-_ALSO_LEADING = ("cal/ECE", "post/cal/ECE", "post/CoverageRate", "ood/AUROC", "cal/QCE")
+from honesteval._utils.nested import recorded
+from honesteval._utils.text import number
+from honesteval.core.result import Result
+from honesteval.core.score import WEIGHTED, Score, Scores
+from honesteval.core.task import Task
 
 
-def leading_keys(result: Result) -> list[str]:
-    """The few metrics that sum a run up: its first, the task's headline, calibration and OOD."""
-    keys = list(result.metrics)[:1]
-    with suppress(InputError):  # a task of the user's own may not be rebuilt from its options
-        keys.append(task_from_spec(result.provenance["evaluation"]["task"]).headline)
-    keys = [key for key in dict.fromkeys([*keys, *_ALSO_LEADING]) if key in result.metrics]
-    following = [
-        key
-        for key, score in list(result.metrics.items())[:3]
-        if key not in keys and score.ci and score.definition.higher_is_better is not None
-    ]
-    return keys + following[: max(3 - len(keys), 0)]
-
-
-def methods(result: Result, keys: Sequence[str]) -> str:
-    values = [_value(key, result.metrics[key]) for key in keys]
-    setting = [_setting(result), *_particulars(result)]
-    return " ".join([*setting, *values, *_intervals(result, keys), *_caveats(result)])
+def methods(result: Result, task: Task) -> str:
+    """It gives the leading metrics."""
+    scores = {_name(key, task): result.metrics[key] for key in result.lead}
+    sentences = [_setting(result), *_particulars(result, task), *task.method_sentences(result)]
+    defined: list[str] = []
+    for name, score in scores.items():
+        # One that only adds a note to an earlier definition needs none of its own.
+        is_new = not score.definition.text.removesuffix(WEIGHTED).startswith(tuple(defined))
+        sentences.append(_value(name, score, is_new))
+        defined.append(score.definition.text.removesuffix(WEIGHTED).strip())
+    return " ".join([*sentences, *_intervals(result, scores), *_caveats(result)])
 
 
 def _setting(result: Result) -> str:
@@ -62,11 +42,10 @@ def _setting(result: Result) -> str:
     data = known("data.name") or "the data"
     if known("data.split") != "unspecified":
         data = f"the {known('data.split')} split of {data}"
-    sample = [
-        *said(("{:,} samples", "data.n_samples"), ("{:,} groups", "data.n_groups")),
-        *([f"{len(known('data.classes')):,} classes"] if known("data.classes") else []),
-        *said(("revision {}", "data.revision"), ("fingerprint {:.12}", "data.fingerprint")),
-    ]
+    sample = said(("{:,} samples", "data.n_samples"), ("{:,} groups", "data.n_groups"))
+    if classes := known("data.classes"):
+        sample.append(f"{len(classes):,} classes")
+    sample += said(("revision {}", "data.revision"), ("fingerprint {:.12}", "data.fingerprint"))
     tools = said(("honesteval {}", "versions.honesteval"))
     where = said(("in {}", "hardware.precision"))
     if device := known("hardware.device"):
@@ -76,29 +55,23 @@ def _setting(result: Result) -> str:
     return f"We evaluated {model}{aside(weights)} on {data}{aside(sample)} with {how}."
 
 
-def _particulars(result: Result) -> list[str]:
+def _particulars(result: Result, task: Task) -> list[str]:
     """What a reader would need to know, and would not assume."""
     known, sentences = partial(recorded, result.provenance), []
     if members := known("checkpoint.members"):
         sentences.append(f"The model is an ensemble of {len(members)} checkpoints.")
     elif passes := known("config.model.mc_dropout"):
         sentences.append(f"The model is an ensemble of {passes} passes with dropout.")
-    elif known("evaluation.task.ensemble"):
+    elif task.ensemble_option and getattr(task, task.ensemble_option):
         sentences.append("The model is an ensemble.")
     if metric := known("checkpoint.selection.metric"):
         split = known("checkpoint.selection.split")
         where = "" if split in (None, "unspecified") else f" on the {split} split"
-        sentences.append(f"The checkpoint was selected by {_name(metric)}{where}.")
+        sentences.append(f"The checkpoint was selected by {_name(metric, task)}{where}.")
     if selection := known("data.selection"):
         sentences.append(_selection(selection))
-    if ignored := known("data.ignored_labels"):
-        scored = result.metrics.get("cls/Acc")
-        left = f", which leaves {scored.n:,} samples" if scored else ""
-        sentences.append(f"Labels equal to {' or '.join(map(str, ignored))} were ignored{left}.")
-    method = known("evaluation.task.post_processing.name")
-    if method and (size := known("data.sets.calibration.n_samples")):
-        part = "the labelled part of " if ignored else ""
-        sentences.append(f"Post-processing ({method}) was fitted on {part}{size:,} other samples.")
+    if size := known("data.sample_weight.effective_size"):
+        sentences.append(f"The samples were weighted, which leaves an effective size of {size:,}.")
     return sentences
 
 
@@ -109,20 +82,18 @@ def _selection(record: object) -> str:
     return f"The samples are a selection{whole} ({how})."
 
 
-def _name(key: str) -> str:
-    name = key.rpartition("/")[2]
-    name = _IN_WORDS.get(name, name)
-    name = f"out-of-distribution {name}" if key.startswith("ood/") else name
-    return f"{name} after post-processing" if key.startswith("post/cal/") else name
+def _name(key: str, task: Task) -> str:
+    """In the task's words; else by its key, without the family if that is the task's main one."""
+    main_family = next(iter(task.families), "")
+    return task.metric_words.get(key, key.removeprefix(main_family))
 
 
-def _value(key: str, score: Score) -> str:
-    text = score.definition.text.rstrip(".")
+def _value(name: str, score: Score, with_definition: bool) -> str:
+    text = score.definition.text.removesuffix(WEIGHTED).rstrip(". ")
     # As a clause: a sentence's capital goes, an acronym's stays.
     meaning = re.sub(r"(^|\. )([A-Z](?=[a-z ]))?", lambda m: "; " + (m[2] or "").lower(), text)[2:]
-    meaning = meaning.removeprefix(f"{_name(key)}, ")
-    repeated = key.startswith("post/cal/")  # defined where the plain one was given
-    subject = f"The {_name(key)}" + f" ({meaning})" * (not repeated)
+    meaning = meaning.removeprefix(f"{name}, ")
+    subject = f"The {name} ({meaning})" if with_definition else f"The {name}"
     if score.value is None:
         return f"{subject} is {score.reason}."
     if score.ci is None:
@@ -131,15 +102,14 @@ def _value(key: str, score: Score) -> str:
     return f"{subject} was {number(score.value)} (95% interval {low} to {high})."
 
 
-def _intervals(result: Result, keys: Sequence[str]) -> list[str]:
+def _intervals(result: Result, scores: Scores) -> list[str]:
     by_method: dict[str, list[str]] = {}
     lacking: dict[str, list[str]] = {}
-    for key in keys:
-        score = result.metrics[key]
+    for name, score in scores.items():
         if score.ci is not None:
-            by_method.setdefault(score.ci_method or "unrecorded", []).append(_name(key))
+            by_method.setdefault(score.ci_method or "unrecorded", []).append(name)
         elif score.value is not None:
-            lacking.setdefault(score.ci_reason or "none was made", []).append(_name(key))
+            lacking.setdefault(score.ci_reason or "none was made", []).append(name)
     sentences = [
         f"No interval is given for {_and(names)}: {why}." for why, names in lacking.items()
     ]

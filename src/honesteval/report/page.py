@@ -11,44 +11,57 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from honesteval.core.display import interval, number, printable, recorded
+from honesteval._utils.nested import flatten, recorded
+from honesteval._utils.tables import Row, numeric_columns, plain, rows_of, shown
+from honesteval._utils.text import interval, number, printable, shortened
+from honesteval.core.checks import CHECK_CODES
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Table
-from honesteval.core.plan import CHECK_CODES
-from honesteval.core.result import Result, Scores
+from honesteval.core.result import Result
+from honesteval.core.score import Scores
+from honesteval.core.summary import ranking_key
+from honesteval.core.task import Task
 from honesteval.report.canvas import DPI
-from honesteval.report.formats import Row, numeric_columns, plain, rows_of, shown
-from honesteval.report.methods import leading_keys, methods
+from honesteval.report.methods import methods
 from honesteval.report.previews import Preview, data_uri, previews
 
 # Beyond these the page would be slow to open; the CSV files hold everything.
 _ROWS, _CELLS, _SLICES, _MISTAKES = 1000, 12_000, 100, 48
+_SLICE_COLUMNS = 3
 _OPEN_METRICS = 45  # later families start folded
-_UNSORTED_CLASSES = 30
-_CLASS_MERITS = ("f1", "iou", "pq")
+_UNSORTED_ROWS = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDE = 680  # CSS pixels; such a figure takes a whole row
-_FAMILIES = {
-    "cls": "Classification",
-    "cal": "Calibration",
-    "sc": "Selective prediction",
-    "ood": "Out-of-distribution detection",
-    "seg": "Segmentation",
-    "ins": "Instances",
-    "time": "Over time",
-    "probe": "Linear probe",
-    "rec": "Reconstruction",
-    "reg": "Regression",
-    "cplx": "Complexity",
-    "post": "After post-processing",
-    "shift": "Under shift",
-}
+_SHIFT = "shift/"
+_ENGINE_FAMILIES = {"cplx/": "Complexity", _SHIFT: "Under shift"}
 _MAIN_FACTS = (
-    *("model.name", "model.class", "model.revision", "checkpoint.path", "checkpoint.sha256"),
-    *("model.weights_sha256", "data.name", "data.split", "data.revision", "data.n_samples"),
-    *("data.n_groups", "data.classes", "data.selection", "data.transform", "data.fingerprint"),
-    *("hardware.device", "hardware.accelerator", "hardware.precision", "seed", "command"),
-    *("git.commit", "git.dirty", "versions.honesteval", "versions.torch", "time"),
+    "model.name",
+    "model.class",
+    "model.revision",
+    "checkpoint.path",
+    "checkpoint.sha256",
+    "model.weights_sha256",
+    "data.name",
+    "data.split",
+    "data.revision",
+    "data.n_samples",
+    "data.n_groups",
+    "data.sample_weight",
+    "data.classes",
+    "data.selection",
+    "data.transform",
+    "data.fingerprint",
+    "reading",
+    "hardware.device",
+    "hardware.accelerator",
+    "hardware.precision",
+    "seed",
+    "command",
+    "git.commit",
+    "git.dirty",
+    "versions.honesteval",
+    "versions.torch",
+    "time",
 )
 
 
@@ -65,31 +78,36 @@ class _Grid:
 
 def report_page(
     result: Result,
+    task: Task,
     tables: Mapping[str, Sequence[Row]],
     figures: Sequence[tuple[str, bytes]],
     mistakes: Table,
     inputs: Mapping[Any, Any],
 ) -> str:
     """`tables` are keyed by their files' names; `figures` are titles with their PNGs."""
-    keys = leading_keys(result)
+    all_checks = (*CHECK_CODES, *task.check_codes)
     embedded = [_embedded(title, png) for title, png in figures]
     worst, cards = _mistakes(mistakes, inputs)
     main, others = _facts(result.provenance)
     return _template().render(
         result=result,
         known=partial(recorded, result.provenance),
-        skipped=[c for c in CHECK_CODES if c not in result.provenance["evaluation"]["checks"]],
-        all_checks=CHECK_CODES,
-        leading=keys,
-        families=list(_families(result.metrics)),
+        skipped=[c for c in all_checks if c not in result.provenance["evaluation"]["checks"]],
+        all_checks=all_checks,
+        leading=result.lead,
+        slice_keys={name: _slice_keys(own, result.lead) for name, own in result.slices.items()},
+        families=list(_families(result.metrics, {**_ENGINE_FAMILIES, **task.families})),
         slice_limit=_SLICES,
         figures=[*embedded[:1], *sorted(embedded[1:], key=lambda figure: figure["wide"])],
-        tables={name: _grid(rows, name == "per_class.csv") for name, rows in tables.items()},
+        tables={
+            name: _grid(rows, task.table_order.get(name.removesuffix(".csv")))
+            for name, rows in tables.items()
+        },
         worst=worst,
         cards=cards,
         facts=main,
         more_facts=others,
-        methods=methods(result, keys),
+        methods=methods(result, task),
     )
 
 
@@ -112,16 +130,28 @@ def _visible(value: Any) -> Any:
     return _CONTROL.sub(lambda found: printable(found[0]), value) if type(value) is str else value
 
 
-def _families(metrics: Scores) -> Iterator[tuple[str, Scores, bool]]:
+def _slice_keys(slices: Mapping[str, Scores], lead: Sequence[str]) -> list[str]:
+    """The columns of a table of slices; the first ranks them."""
+    first = next(iter(slices.values()))
+    keys = [ranking_key(slices, lead), *(key for key in lead if key in first)]
+    return list(dict.fromkeys(keys))[:_SLICE_COLUMNS]
+
+
+def _family_title(key: str, titles: Mapping[str, str]) -> str:
+    prefix = next((prefix for prefix in titles if key.startswith(prefix)), None)
+    if prefix is None:
+        return key.partition("/")[0] if "/" in key else "Other"
+    set_name, _, within = key.removeprefix(prefix).partition("/")
+    if prefix == _SHIFT and within and f"{set_name}/" not in titles:
+        return f"{titles[prefix]}: {set_name}"
+    return titles[prefix]
+
+
+def _families(metrics: Scores, titles: Mapping[str, str]) -> Iterator[tuple[str, Scores, bool]]:
     """The metrics of each namespace, with its title and whether it starts open."""
     families: dict[str, Scores] = {}
     for key, score in metrics.items():
-        family, _, rest = key.partition("/") if "/" in key else ("Other", "", key)
-        title = _FAMILIES.get(family, family)
-        name, _, within = rest.partition("/")
-        if family == "shift" and within and name not in _FAMILIES:
-            title = f"{title}: {name}"
-        families.setdefault(title, {})[key] = score
+        families.setdefault(_family_title(key, titles), {})[key] = score
     above = 0
     for title, scores in families.items():
         unfolded = above == 0 or above + len(scores) <= _OPEN_METRICS
@@ -129,10 +159,10 @@ def _families(metrics: Scores) -> Iterator[tuple[str, Scores, bool]]:
         yield title, scores, unfolded
 
 
-def _grid(table: Sequence[Row], per_class: bool = False) -> _Grid:
+def _grid(table: Sequence[Row], order: str | None = None) -> _Grid:
+    """A long table is shown worst first by the column `order`."""
     header, *rows = table
-    order = next((name for name in header if str(name).lower() in _CLASS_MERITS), None)
-    if per_class and order and len(rows) > _UNSORTED_CLASSES:
+    if order in header and len(rows) > _UNSORTED_ROWS:
         merits = [plain(row[header.index(order)]) for row in rows]
         ranks = sorted(range(len(rows)), key=lambda i: (merits[i] is None, merits[i] or 0))
         rows = [rows[i] for i in ranks]
@@ -167,21 +197,14 @@ def _embedded(title: str, png: bytes) -> dict[str, Any]:
 
 def _facts(provenance: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:
     """What a reader looks for first, and all the rest."""
-    facts = {path: _fact(path, value) for path, value in _flat(provenance) if value is not None}
+    flat = flatten(provenance, lambda path, value: isinstance(value, dict) and len(value) <= 100)
+    facts = {path: _fact(path, value) for path, value in flat.items() if value is not None}
     paths = [p for main in _MAIN_FACTS for p in facts if f"{p}.".startswith(f"{main}.")]
     return {path: facts.pop(path) for path in paths}, facts
-
-
-def _flat(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict) and len(value) <= 100:
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _fact(path: str, value: Any) -> str:
     if isinstance(value, list | tuple):
         value = shlex.join(map(str, value)) if path == "command" else listed(value, 30) or "none"
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    return text[:2000] + "…" * (len(text) > 2000)
+    return shortened(text, 2000)

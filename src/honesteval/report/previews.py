@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from honesteval._utils.text import shortened
 from honesteval.core.arrays import Array, to_numpy
 
 _PARTS = 3
@@ -60,8 +61,7 @@ def _is_numbers(value: Any) -> bool:
 
 def _preview(name: str, value: Any) -> Preview:
     if isinstance(value, str | PurePath):
-        text = str(value)
-        return Preview(name, text=text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS))
+        return Preview(name, text=shortened(str(value), _CHARACTERS))
     try:
         if isinstance(value, Image.Image):
             # Pillow clips deep pictures, where an array is scaled.
@@ -81,8 +81,10 @@ def _of_array(name: str, array: Array) -> Preview:
     if pixels is not None:
         return _thumbnail(name, Image.fromarray(_bytes(pixels)))
     values = ", ".join(f"{value:.6g}" for value in array.flat[:8].astype(float).round(3))
-    shape = " × ".join(map(str, array.shape)) + " values: " if array.size > 8 else ""
-    return Preview(name, description=shape + values + ", …" * (array.size > 8))
+    if array.size <= 8:
+        return Preview(name, description=values)
+    shape = " × ".join(map(str, array.shape))
+    return Preview(name, description=f"{shape} values: {values}, …")
 
 
 def _as_picture(array: Array) -> Array | None:

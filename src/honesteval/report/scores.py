@@ -1,8 +1,9 @@
 """A result's scores as rows: in full for CSV files, and in brief for people."""
 
-from honesteval.core.display import HEADER, score_row
-from honesteval.core.result import Result, Score, Scores
-from honesteval.report.formats import Row
+from honesteval._utils.tables import Row
+from honesteval.core.result import Result
+from honesteval.core.score import Score, Scores
+from honesteval.core.summary import HEADER, ranking_key, score_row
 
 _MEASURED = ("value", "ci_low", "ci_high", "n", "noise_floor", "reason", "ci_reason", "ci_method")
 _MEANING = ("unit", "higher_is_better", "averaging", "ignored_labels", "version", "definition")
@@ -27,8 +28,8 @@ def summary_tables(result: Result) -> list[list[Row]]:
     """The metrics, and for each metadata column the metric that ranks its slices."""
     tables = [_summary(HEADER[:2], result.metrics)]
     for column, values in result.slices.items():
-        key = next(iter(result.metrics))
-        ranked = {value: scores[key] for value, scores in values.items() if key in scores}
+        key = ranking_key(values, result.lead)
+        ranked = {value: scores[key] for value, scores in values.items()}
         tables.append(_summary((column, key), ranked))
     return tables
 

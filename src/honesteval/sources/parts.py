@@ -6,6 +6,18 @@ from pathlib import Path
 from typing import Any
 
 
+@dataclass(frozen=True)
+class Head:
+    """What a hub model was trained for. `models/heads.py` has the table of them."""
+
+    does: str
+    evaluators: tuple[str, ...] = ()
+    # How transformers' class names end, or the config's `problem_type`.
+    marks: tuple[str, ...] = ()
+    is_pretraining: bool = False  # fine-tuning replaces it
+    is_certain: bool = True  # not so where a checkpoint or an adapter may have changed it
+
+
 @dataclass
 class ModelParts:
     net: Any
@@ -15,6 +27,7 @@ class ModelParts:
     transform: Callable[[Any], Any] | None = None  # a picture to a tensor
     collate: Callable[[list[Any]], Any] | None = None  # items to a batch, as by a tokeniser
     record: dict[str, Any] = field(default_factory=dict)  # added to the provenance
+    head: Head | None = None  # what its repo says that it was trained for
 
 
 @dataclass

@@ -12,7 +12,14 @@ import numpy as np
 from honesteval.core.arrays import Floats
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Draw, Rows
-from honesteval.stats.resampling import RESAMPLES, clusters, degrees_of_freedom, resample
+from honesteval.stats.resampling import (
+    RESAMPLES,
+    are_independent_and_equal,
+    cluster_weights,
+    degrees_of_freedom,
+    effective_size,
+    resample,
+)
 
 Z = NormalDist().inv_cdf(0.975)
 MIN_CLUSTERS = 20
@@ -63,9 +70,9 @@ def intervals(
     for metric in metrics:
         if reason := metric.no_interval(rows):
             found[metric.key] = Interval(None, reason=reason)
-        elif metric.successes and "groups" not in rows:
+        elif metric.successes and are_independent_and_equal(rows):
             found[metric.key] = Interval(wilson(values[metric.key], rows.n), "Wilson")
-        elif reason := too_few(rows):
+        elif reason := rows.once(too_few):
             found[metric.key] = Interval(None, reason=reason)
         else:
             resampled.append(metric)
@@ -76,9 +83,16 @@ def intervals(
 
 
 def too_few(rows: Rows) -> str | None:
-    drawn = min(rows.once(clusters).in_stratum)
-    reason = f"there are {drawn} {_units(rows)} to resample, and {MIN_CLUSTERS} are needed"
-    return reason if drawn < MIN_CLUSTERS else None
+    strata, units = rows.once(cluster_weights), _units(rows)
+    drawn = min(int(np.count_nonzero(weights)) for weights in strata)
+    if drawn < MIN_CLUSTERS:
+        return f"there are {drawn} {units} to resample, and {MIN_CLUSTERS} are needed"
+    worth = min(map(effective_size, strata))
+    if rows.sample_weights is not None and worth < MIN_CLUSTERS:
+        return (
+            f"under their weights the {units} are worth {int(worth)}, and {MIN_CLUSTERS} are needed"
+        )
+    return None
 
 
 def resampling_method(rows: Rows) -> str:
@@ -124,20 +138,29 @@ def _unseen(metric: Metric, rows: Rows, value: float, stuck: bool) -> tuple[floa
     share = wilson(0, rows.once(degrees_of_freedom) + 1)[1]
     span = metric.bounds[1] - metric.bounds[0]
     either = worse = stuck * share * (span if np.isfinite(span) else abs(value))
-    errors = rows.get("error")
-    if errors is not None and errors.dtype == bool and errors.sum() <= 1:
+    if (mistakes := rows.once(_mistakes)) < 2:
         # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.
         cost = span if np.isfinite(span) else np.log(rows.n)
-        worse = max(worse, share * (1 - errors.sum() / Z**2) * cost)
+        worse = max(worse, share * (1 - mistakes / Z**2) * cost)
     direction = metric.definition.higher_is_better
     return worse if direction is True else either, worse if direction is False else either
+
+
+def _mistakes(rows: Rows) -> float:
+    """How many the resamples see. Under weights, each counts by its share of the variance."""
+    errors, weights = rows.get("error"), rows.sample_weights
+    if errors is None or errors.dtype != bool:
+        return np.inf
+    if weights is None:
+        return float(errors.sum())
+    return effective_size(weights) * float(np.average(errors, weights=weights**2))
 
 
 def _with_noise(metric: Metric, rows: Rows) -> Callable[[Draw], Floats]:
     """For each resample: the calibration error, and how far its residuals are from the set's."""
     residuals = metric.residuals
     assert residuals is not None
-    own = residuals(rows.whole)
+    own = residuals(rows.observed)
 
     def both(draw: Draw) -> Floats:
         return np.stack([metric.reduce(draw), np.abs(residuals(draw) - own).sum(axis=1)], axis=1)
@@ -148,5 +171,5 @@ def _with_noise(metric: Metric, rows: Rows) -> Callable[[Draw], Floats]:
 def _noise(metric: Metric, rows: Rows, noise: Floats) -> float:
     """Noise only ever adds to a sum of absolute values, so all of it is taken off the low end."""
     # Resamples understate the noise of bins with few events, which the floor knows of.
-    floor = 0.0 if metric.noise_floor is None else metric.noise_floor(rows)
+    floor = metric.floor(rows) or 0.0
     return float(_NOISE_MARGIN * np.nanquantile(noise, 0.975) + max(floor - np.nanmean(noise), 0))

@@ -13,8 +13,12 @@ from honesteval.core.arrays import Floats
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Draw, Rows
 from honesteval.stats.intervals import Spread, resampling_method, too_few
-from honesteval.stats.pairing import resampled_as
-from honesteval.stats.resampling import degrees_of_freedom, weight_blocks
+from honesteval.stats.resampling import (
+    are_independent_and_equal,
+    count_blocks,
+    degrees_of_freedom,
+    resampled_as,
+)
 
 Ends = Callable[[float], tuple[float, float]]  # from the probability in each tail
 SMALLEST_P = 1e-16  # of a bootstrap, which says nothing of tails beyond it
@@ -41,10 +45,10 @@ def paired_tests(
     for first, second in metrics:
         if reason := first.no_interval(a) or second.no_interval(b):
             found[first.key] = reason
-        elif first.successes and second.successes and "groups" not in units:
+        elif first.successes and second.successes and are_independent_and_equal(units):
             was, now = a.once(first.successes).astype(bool), b.once(second.successes).astype(bool)
             found[first.key] = mcnemar(int((now & ~was).sum()), int((was & ~now).sum()), a.n)
-        elif reason := too_few(units):
+        elif reason := units.once(too_few):
             found[first.key] = reason
         else:
             resampled.append((first, second))
@@ -55,18 +59,21 @@ def paired_tests(
         )
 
     if resampled:
-        values = differences(a.whole, b.whole)[:, 0]
-        blocks = [differences(Draw(a, w), Draw(b, w)) for w in weight_blocks(units, seed)]
+        values = differences(a.observed, b.observed)[:, 0]
+        blocks = [differences(Draw(a, n), Draw(b, n)) for n in count_blocks(units, seed)]
         for pair, value, draws in zip(resampled, values, np.hstack(blocks), strict=True):
-            blur = _PRECISION * abs(pair[0].reduce(a.whole)[0]) * (value != 0)
-            moves = [-blur, blur, *-_unseen_moves(pair[0], a), *_unseen_moves(pair[1], b)]
-            found[pair[0].key] = _bootstrap(pair[0], float(value), draws, units, moves)
+            first, second = pair
+            rounding = _PRECISION * abs(first.reduce(a.observed)[0]) if value != 0 else 0.0
+            moves = [-rounding, rounding]
+            moves.extend(-_unseen_moves(first, a))
+            moves.extend(_unseen_moves(second, b))
+            found[first.key] = _bootstrap(first, float(value), draws, units, moves)
     return found
 
 
 def _unseen_moves(metric: Metric, rows: Rows) -> Floats:
     reached = np.array(metric.reaches(rows), dtype=float)
-    return reached - metric.reduce(rows.whole)[0] if len(reached) else reached
+    return reached - metric.reduce(rows.observed)[0] if len(reached) else reached
 
 
 def _bootstrap(
@@ -141,7 +148,8 @@ def _lowest_gain(gained: int, lost: int, tail: float, n: int) -> float:
     def excess(gain: float) -> float:
         return betainc(gained, lost + 1, np.clip((gain / shares + 1) / 2, 0, 1)).mean() - tail
 
-    return float(brentq(excess, *((0, 1) if ahead else (-1, 0))))
+    low, high = (0, 1) if ahead else (-1, 0)
+    return float(brentq(excess, low, high))
 
 
 def holm_factors(p_values: Sequence[float]) -> list[float]:

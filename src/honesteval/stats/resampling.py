@@ -1,15 +1,16 @@
-"""Bootstrap weights. They depend on the seed, the ids and the groups, and on nothing else."""
+"""How often each bootstrap resample draws each unit. That depends on the seed, ids and groups."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats
-from honesteval.core.weights import Draw, Rows
+from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.errors import InputError
+from honesteval.core.weights import SAMPLE_WEIGHT, Draw, Rows
 
 RESAMPLES = 1000
-_BLOCK = 1 << 20  # weights held at once
+_BLOCK = 1 << 20  # counts held at once
 _MOST_IN_BLOCK = 250  # bounds what is a resample times a class, or times a bin
 
 
@@ -35,13 +36,23 @@ def clusters(rows: Rows) -> Clusters:
 
 
 def degrees_of_freedom(rows: Rows) -> float:
-    """One less than what the smallest stratum's clusters are worth, were they of equal size."""
+    """One less than what the smallest stratum's clusters are worth, were they of equal weight."""
+    return max(min(map(effective_size, rows.once(cluster_weights))) - 1, 1.0)
+
+
+def cluster_weights(rows: Rows) -> list[Floats]:
+    """For each stratum, how much each of its clusters weighs."""
     of_unit, in_stratum = rows.once(clusters)
-    strata = np.split(np.bincount(of_unit).astype(np.float64), np.cumsum(in_stratum)[:-1])
-    return float(max(min(sizes.sum() ** 2 / (sizes @ sizes) for sizes in strata) - 1, 1))
+    weights = np.bincount(of_unit, rows.sample_weights).astype(np.float64)
+    return np.split(weights, np.cumsum(in_stratum)[:-1])
 
 
-def weight_blocks(rows: Rows, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:
+def effective_size(weights: Floats) -> float:
+    """How many units of equal weight would be as informative (Kish 1965)."""
+    return float(ratio(weights.sum() ** 2, weights @ weights, empty=0))
+
+
+def count_blocks(rows: Rows, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:
     """Blocks of (resamples, units), laid out unit by unit, as `Tally` reads them fastest."""
     of_unit, sizes = rows.once(clusters)
     total = sum(sizes)
@@ -60,15 +71,32 @@ def weight_blocks(rows: Rows, seed: int, resamples: int = RESAMPLES) -> Iterator
         counts = np.empty((block, total), dtype=np.int32)
         for resample in range(block):
             counts[resample] = np.bincount(drawn[resample], minlength=total)
-        weights = np.ascontiguousarray(counts.T, dtype=np.float64)
-        yield (weights[of_unit] if "groups" in rows or len(sizes) > 1 else weights).T
+        by_cluster = np.ascontiguousarray(counts.T, dtype=np.float64)
+        yield (by_cluster[of_unit] if "groups" in rows or len(sizes) > 1 else by_cluster).T
 
 
 def resample(rows: Rows, statistics: Sequence[Callable[[Draw], Floats]], seed: int) -> list[Floats]:
-    """Each statistic on every resample. Rows with the same ids get the same weights."""
+    """Each statistic on every resample. Rows with the same ids get the same counts."""
     blocks: list[list[Floats]] = [[] for _ in statistics]
-    for weights in weight_blocks(rows, seed) if statistics else ():
-        draw = Draw(rows, weights)
+    for counts in count_blocks(rows, seed) if statistics else ():
+        draw = Draw(rows, counts)
         for values, statistic in zip(blocks, statistics, strict=True):
             values.append(statistic(draw))
+            if len(values[-1]) != len(counts):
+                raise InputError(
+                    f"a metric gave {len(values[-1])} values for {len(counts)} resamples.\n"
+                    "Read its rows through draw.weights, draw.mean or draw.total."
+                )
     return [np.concatenate(values) for values in blocks]
+
+
+def resampled_as(a: Rows, b: Rows) -> Rows:
+    """The columns that decide the resamples of both runs. Groups that either has hold for both."""
+    both = {**b, **a}
+    keys = ("ids", "groups", "strata", SAMPLE_WEIGHT)
+    return Rows({key: both[key] for key in keys if key in both})
+
+
+def are_independent_and_equal(rows: Rows) -> bool:
+    """Only then do the exact methods for shares hold."""
+    return "groups" not in rows and rows.sample_weights is None

@@ -1,1 +1,1 @@
-"""A file a task, named as the task is: its fields, how it reads a batch, its metrics."""
+"""A package a task, named as the task is. Those with an underscore serve two tasks or more."""

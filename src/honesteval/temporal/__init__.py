@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from honesteval.temporal.exports import export as export
+    from honesteval.temporal.dynvision.exports import export as export
     from honesteval.temporal.figures import plot as plot
     from honesteval.temporal.stimuli import Stimulus as Stimulus
     from honesteval.temporal.stimuli import StimulusContrast as StimulusContrast
@@ -22,7 +22,7 @@ _HOMES = {
     "StimulusInterval": "stimuli",
     "StimulusNoise": "stimuli",
     "StimulusRepetition": "stimuli",
-    "export": "exports",
+    "export": "dynvision.exports",
     "plot": "figures",
     "table": "tables",
 }

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, to_numpy
-from honesteval.core.errors import InputError, warn
-from honesteval.tasks.shared.features import captured, find_layer
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError
+from honesteval.tasks._common.features import captured, find_layer
 from honesteval.temporal.measures import measure_layer, padded
 
 WHOLE = "whole"  # in place of a measure: the response itself
@@ -73,16 +74,18 @@ class Recorder:
         elif by_sample or by_step:
             suspect = (shorter and not by_step) or (by_sample and self.may_convolve_time)
             if suspect and output.shape[2:3] == (steps,) and self.batch_first is None:
-                warn(
+                doubt(
+                    "ambiguous-output",
                     f"layer {self.name!r} gave {lead[1]:,} on axis 1, which is read as its steps, "
                     f"and {steps:,} on axis 2. If time is there, as after a Conv3d, its measures "
-                    "are wrong: name a layer that gives (samples, steps, ...)."
+                    "are wrong: name a layer that gives (samples, steps, ...).",
                 )
             frames = output.reshape(-1, *output.shape[2:])
         elif lead[:1] == (samples,):
-            warn(
+            doubt(
+                "ambiguous-output",
                 f"layer {self.name!r} ran once and has no time axis, so its response stands at "
-                "the last step, after zeros. Name a layer that runs at every step."
+                "the last step, after zeros. Name a layer that runs at every step.",
             )
             frames, by_sample = output, True
         else:

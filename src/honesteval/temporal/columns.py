@@ -62,11 +62,9 @@ def _classifier_columns(
     # A confidence that the outputs already hold covers every sample, and stays.
     confidences = [name for name in measures.confidences if name not in known]
     top_k = {f"accuracy_top{k}": k for k in measures.top_k}
-    wanted = [
-        *confidences,
-        *top_k,
-        *[f"classifier_top{measures.top_units}"] * bool(measures.top_units),
-    ]
+    wanted = [*confidences, *top_k]
+    if measures.top_units:
+        wanted.append(f"classifier_top{measures.top_units}")
     logits = recording.responses.get(CLASSIFIER)
     if logits is None and wanted and measures.required:
         raise InputError(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from honesteval._utils.files import PathLike
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.exhibits import Figure, Plot, Series
-from honesteval.core.files import PathLike
 from honesteval.stats.intervals import MIN_CLUSTERS, wilson
 from honesteval.temporal.columns import REDUCED
 from honesteval.temporal.measures import LAYER_MEASURES
@@ -30,9 +30,19 @@ def plot(
     parameter: str | None = None,
     category: str | Sequence[str] | None = None,
 ) -> list[Path]:
-    """Draw performance.png and a figure for each layer measure; returns the files.
+    """Draw performance.png and a figure for each layer measure, and return their paths.
 
-    Each value of `parameter` gets a column of plots, and each of `category` a line.
+    Args:
+        table: What `temporal.table` gives, at sample resolution.
+        folder: Where the figures go.
+        parameter: The column whose values each get a column of plots.
+        category: The column, or columns, whose values each get a line.
+
+    Example:
+        >>> logits = 3 * np.eye(2)[[[1, 0, 0], [1, 1, 1]]]
+        >>> result = he.score(he.Temporal(2), targets=[[0, 0, -1], [1, 1, -1]], logits=logits)
+        >>> [path.name for path in he.temporal.plot(he.temporal.table(result), "plots")]
+        ['performance.png']
     """
     from honesteval.report.figures import draw
 
@@ -92,10 +102,15 @@ def _split(
     if not names:
         return [("", table)]
 
+    def text(name: str, value: Any) -> str:
+        if pd.isna(value):
+            value = "none"
+        elif isinstance(value, float):
+            value = f"{value:g}"
+        return f"{name} = {value}" if named or name != names[0] else str(value)
+
     def label(values: Iterable[Any]) -> str:
-        texts = ["none" if pd.isna(v) else f"{v:g}" if isinstance(v, float) else v for v in values]
-        pairs = zip(names, texts, strict=True)
-        return ", ".join(f"{k} = {v}" if named or k != names[0] else str(v) for k, v in pairs)
+        return ", ".join(text(name, value) for name, value in zip(names, values, strict=True))
 
     parts = list(table.groupby(list(names), dropna=False, sort=False))
     parts.sort(key=lambda part: list(map(sort_key, part[0])))

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields, take
-from honesteval.core.errors import InputError, warn
+from honesteval.core.arrays import Array, Fields
+from honesteval.core.errors import InputError
+from honesteval.core.predictions.store import METADATA, TEST, Predictions
 from honesteval.core.result import Result
-from honesteval.core.store import METADATA, TEST, Predictions
+from honesteval.runs.run import Run
 from honesteval.temporal import parameters
-from honesteval.temporal.archive import stored_tensors
-from honesteval.temporal.measures import CLASSIFIER, CONFIDENCES, RESPONSES
+from honesteval.temporal.measures import CLASSIFIER, RESPONSES
 
 INDICES = ("sample_index", "times_index", "label_index", "guess_index")
 GROUP = "group"
-_KNOWN = ("image_index", "first_label_index", "accuracy", *CONFIDENCES)
 
 
 class Responses(Protocol):
@@ -43,60 +41,6 @@ class Recording:
     @property
     def samples(self) -> int:
         return len(self.outputs["sample_index"]) // self.steps
-
-
-def of_files(responses: Path, outputs: Path, decimal: str | None = None) -> Recording:
-    columns, steps = _complete(_read_outputs(outputs, decimal), outputs)
-    return Recording(
-        f"{responses} with {outputs}",
-        columns,
-        steps,
-        stored_tensors(responses),
-        lambda names: parameters.of_files(responses, outputs, names),
-    )
-
-
-def _read_outputs(path: Path, decimal: str | None) -> Fields:
-    from honesteval.sources.tables import read_table
-
-    table = read_table(path, decimal=decimal)
-    columns: Fields = {}
-    for name in INDICES:
-        values = table.numbers(name)
-        least = 0 if name in INDICES[:2] else -(2**31)
-        bad = (values != np.rint(values)) | (values < least) | (values >= 2**31) | (values.ndim > 1)
-        table.refuse(bad, name, "which is not an index.\nCorrect it.")
-        columns[name] = values.astype(np.int64)
-    spelt = {table.name(name): name for name in (*INDICES, *_KNOWN) if name in table}
-    for name in table.names:
-        if name not in table.unnamed and (key := spelt.get(name, name)) not in INDICES:
-            values = table.numbers(name, missing=True) if key in CONFIDENCES else table.values(name)
-            columns[key] = values if values.ndim == 1 else np.array(table.text(name, missing=True))
-    return columns
-
-
-def _complete(columns: Fields, path: Path) -> tuple[Fields, int]:
-    """In order, each sample at each step once."""
-    samples, steps = (int(columns[name].max()) + 1 for name in INDICES[:2])
-    places = columns["sample_index"] * steps + columns["times_index"]
-    distinct, first, place = np.unique(places, return_index=True, return_inverse=True)
-    if len(distinct) < samples * steps:
-        gap = int(np.append(distinct != np.arange(len(distinct)), True).argmax())
-        raise InputError(
-            f"{path} lacks {samples * steps - len(distinct):,} of {samples * steps:,} rows, the "
-            f"first for sample {gap // steps:,} at step {gap % steps:,}.\n"
-            "Run the test again if it ended early; samples and steps count from 0."
-        )
-    if len(distinct) < len(places):
-        for name, column in columns.items():
-            if (differs := column.astype(str) != column[first][place].astype(str)).any():
-                sample, step = divmod(int(places[differs.argmax()]), steps)
-                raise InputError(
-                    f"{path} has several rows for sample {sample:,} at step {step:,}, which "
-                    f"differ in {name}.\nKeep one row for each sample and step."
-                )
-        warn(f"{path} repeats {len(places) - len(distinct):,} rows; each was counted once.")
-    return take(columns, first), steps
 
 
 @dataclass(frozen=True)
@@ -130,7 +74,9 @@ def of_run(result: Result) -> Recording:
     if result.task != "temporal":
         raise InputError(f"{name} is a run of the {result.task} task.\nName a temporal run.")
     settings = parameters.of_run(result.provenance)
-    return of_saved(result._saved, name, lambda names: parameters.pick(settings, names))
+    return of_saved(
+        Run.of(result).predictions, name, lambda names: parameters.pick(settings, names)
+    )
 
 
 def of_saved(

@@ -15,9 +15,8 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 from honesteval.core import batches
 from honesteval.core.arrays import key_column, to_numpy
 from honesteval.core.errors import InputError, unknown
-from honesteval.core.hashing import sample_seeds
-from honesteval.core.options import to_spec, validate
-from honesteval.core.plan import Seed
+from honesteval.core.options import Seed, to_spec, validate
+from honesteval.core.predictions.hashing import sample_seeds
 from honesteval.temporal import noise
 from honesteval.temporal.measures import IDLE, VOID
 from honesteval.temporal.parameters import ALIASES
@@ -46,9 +45,24 @@ class _TakesAliases(type):
 
 @dataclass(frozen=True, eq=False)
 class Stimulus(Dataset[Any], metaclass=_TakesAliases):
-    """Items are `dsteps` inputs and labels; a void step has input 0 and label -1.
+    """A dataset that shows each image of another over time; the base of every stimulus.
 
-    A subclass overrides `schedule`, `frames` or both, and is known to configs by its name.
+    An item is `dsteps` inputs and labels. A void step has input 0 and label -1. A subclass
+    overrides `schedule`, `frames` or both, and is known to configs by its name.
+
+    Args:
+        dataset: One of (image, label) items.
+        dsteps: The number of steps.
+        idle: Void steps that the model gets first, and that are not recorded.
+        seed: With a sample's id or index, it decides the sample's noise.
+
+    Example:
+        >>> class Blink(he.temporal.Stimulus):
+        ...     def schedule(self):
+        ...         return [step % 2 == 0 for step in range(self.dsteps)]
+        >>> inputs, labels = Blink([(torch.ones(1, 2, 2), 7)], dsteps=4)[0]
+        >>> labels.tolist()
+        [7, -1, 7, -1]
     """
 
     dataset: Any = dataclasses.field(repr=False)
@@ -105,7 +119,8 @@ class Stimulus(Dataset[Any], metaclass=_TakesAliases):
         inputs = image.new_zeros((self.dsteps, *image.shape))
         labels = torch.full((self.dsteps,), VOID)
         if shown:
-            inputs[shown] = self.frames(image, len(shown), RandomState(PCG64(seed))).to(image.dtype)
+            frames = self.frames(image, len(shown), RandomState(PCG64(seed)))
+            inputs[shown] = frames.to(image.dtype).to(image.device)  # in turn: MPS has no float64
             labels[shown] = label
         notes = {IDLE: self.idle or None, batches.ID_KEY: own_id}
         notes = {key: value for key, value in notes.items() if value is not None}
@@ -114,12 +129,34 @@ class Stimulus(Dataset[Any], metaclass=_TakesAliases):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StimulusRepetition(Stimulus):
-    """The input at every step."""
+    """Shows the image at every step.
+
+    Args:
+        dataset, dsteps, idle, seed: As for `Stimulus`.
+
+    Example:
+        >>> images = [(torch.ones(1, 2, 2), 7)]
+        >>> inputs, labels = he.temporal.StimulusRepetition(images, dsteps=3)[0]
+        >>> labels.tolist()
+        [7, 7, 7]
+    """
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StimulusDuration(Stimulus):
-    """`intro` void steps, `stim` steps of input, then void."""
+    """Shows the image once, between void steps.
+
+    Args:
+        dataset, dsteps, idle, seed: As for `Stimulus`.
+        stim: For how many steps it is shown.
+        intro: How many void steps come first.
+
+    Example:
+        >>> images = [(torch.ones(1, 2, 2), 7)]
+        >>> inputs, labels = he.temporal.StimulusDuration(images, dsteps=5, stim=2)[0]
+        >>> labels.tolist()
+        [-1, 7, 7, -1, -1]
+    """
 
     stim: Steps = 5
     intro: Steps = 1
@@ -130,7 +167,18 @@ class StimulusDuration(Stimulus):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StimulusInterval(StimulusDuration):
-    """The input twice for `stim` steps, `interval` void steps apart."""
+    """Shows the image twice, with a gap.
+
+    Args:
+        dataset, dsteps, idle, seed, stim, intro: As for `StimulusDuration`.
+        interval: How many void steps lie between the two.
+
+    Example:
+        >>> images = [(torch.ones(1, 2, 2), 7)]
+        >>> inputs, labels = he.temporal.StimulusInterval(images, dsteps=6, stim=1, interval=2)[0]
+        >>> labels.tolist()
+        [-1, 7, -1, -1, 7, -1]
+    """
 
     interval: Steps = 2
 
@@ -140,7 +188,18 @@ class StimulusInterval(StimulusDuration):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StimulusContrast(StimulusDuration):
-    """The normalised input times `contrast`."""
+    """Shows the image once, at another contrast.
+
+    Args:
+        dataset, dsteps, idle, seed, stim, intro: As for `StimulusDuration`.
+        contrast: What the normalised input is multiplied by.
+
+    Example:
+        >>> images = [(torch.ones(1, 2, 2), 7)]
+        >>> inputs, labels = he.temporal.StimulusContrast(images, contrast=0.25)[0]
+        >>> inputs.max().item()
+        0.25
+    """
 
     contrast: Annotated[float, Interval(gt=-np.inf, lt=np.inf)] = 1.0
 
@@ -150,7 +209,20 @@ class StimulusContrast(StimulusDuration):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StimulusNoise(StimulusDuration):
-    """The input plus noise; `ssnr` is the signal's share of the two variances."""
+    """Shows the image once, with noise added.
+
+    Args:
+        dataset, dsteps, idle, seed, stim, intro: As for `StimulusDuration`.
+        noise_type: "gaussian", "uniform", "saltpepper", "poisson" or "phasescrambled".
+        ssnr: The signal's share of the variances of signal and noise.
+        temporal_mode: "static" keeps one noise for all steps; "dynamic" draws it anew for each.
+
+    Example:
+        >>> images = [(torch.rand(1, 8, 8), 7)]
+        >>> inputs, labels = he.temporal.StimulusNoise(images, temporal_mode="dynamic")[0]
+        >>> torch.equal(inputs[1], inputs[2])
+        False
+    """
 
     noise_type: str = "gaussian"
     ssnr: Annotated[float, Interval(gt=0, le=1)] = 0.5
@@ -174,7 +246,8 @@ def from_config(dataset: Any, spec: Mapping[str, Any], seed: int) -> Stimulus:
     options = {"seed": seed, **spec}
     module, _, name = str(options.pop("name", "")).rpartition(".")
     try:
-        module and importlib.import_module(module)
+        if module:
+            importlib.import_module(module)
     except ImportError as error:
         raise InputError(
             f"the module of the stimulus {spec['name']!r} cannot be imported ({error}).\n"

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 from annotated_types import Ge, Gt
 
+from honesteval._utils.files import PathLike, replacing
+from honesteval._utils.tables import write_csv
 from honesteval.core.errors import InputError, listed, warn
-from honesteval.core.files import PathLike, replacing
 from honesteval.core.options import validate
-from honesteval.core.result import Result, load
-from honesteval.report.formats import write_csv
+from honesteval.core.result import Result
+from honesteval.runs.run import load
 from honesteval.temporal import recordings
 from honesteval.temporal.columns import Budget, sample_columns
 from honesteval.temporal.measures import Measures
@@ -144,7 +145,8 @@ class Parts:
 
 def csv_rows(frames: Iterable[pd.DataFrame]) -> Iterator[Sequence[Any]]:
     for place, frame in enumerate(frames):
-        yield from [list(frame)] * (place == 0)
+        if place == 0:
+            yield list(frame.columns)
         yield from frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
@@ -164,7 +166,23 @@ def table(
     measures: Sequence[str] | None = None,
     sample_resolution: Literal["sample", "class"] = "sample",
 ) -> pd.DataFrame:
-    """What `honesteval process` writes for these results, run folders or sweep folders."""
+    """One table of temporal runs, with a row for each step of each sample.
+
+    It is what `honesteval process` writes.
+
+    Args:
+        runs: Results, run folders or sweep folders.
+        parameter, category: Settings that get a column each. Every run must have them.
+        additional_parameters: Further settings that get a column where a run has them.
+        measures: The columns to compute. By default, the layer measures and the confidences.
+        sample_resolution: "class" gives a row for each step of each class.
+
+    Example:
+        >>> logits = 3 * np.eye(2)[[[1, 0, 0], [1, 1, 1]]]
+        >>> result = he.score(he.Temporal(2), targets=[[0, 0, -1], [1, 1, -1]], logits=logits)
+        >>> he.temporal.table(result)["guess_index"].tolist()
+        [1, 0, 0, 1, 1, 1]
+    """
     request = Request(parameter, category, additional_parameters, measures, sample_resolution)
     with collecting(request) as parts:
         for run in [runs] if isinstance(runs, Result | str | os.PathLike) else runs:

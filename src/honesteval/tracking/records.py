@@ -4,30 +4,42 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from honesteval.core.display import recorded
-from honesteval.core.result import Result, Scores
+from honesteval._utils.nested import flatten, recorded
+from honesteval.core.result import Result
+from honesteval.core.score import Scores
+from honesteval.core.summary import ranking_key
 
 ID_TAG = "honesteval.id"
 _LONGEST_KEY = 240  # of MLflow's 250, leaving room for ci_high/
 _LONGEST_VALUE = 6000
 _FROM_PROVENANCE = (
-    *("checkpoint.sha256", "checkpoint.path", "model.name", "model.weights_sha256"),
-    *("model.revision", "data.name", "data.split", "data.fingerprint", "data.n_samples"),
-    *("data.revision", "hardware.device", "hardware.precision", "seed"),
+    "checkpoint.sha256",
+    "checkpoint.path",
+    "model.name",
+    "model.weights_sha256",
+    "model.revision",
+    "data.name",
+    "data.split",
+    "data.fingerprint",
+    "data.n_samples",
+    "data.revision",
+    "hardware.device",
+    "hardware.precision",
+    "seed",
 )
 
 
-def legal_keys(keys: Iterable[str]) -> dict[str, str]:
+def legal_keys(keys: Iterable[str], colons: bool = True) -> dict[str, str]:
     """Each key as MLflow allows it. One that is changed beyond `@` gets a mark of its own."""
     keys = list(keys)
     taken = set(keys)
 
     def legal(key: str) -> str:
         plain = key.replace("@", "_at_")
-        name = re.sub(r"[^/\w.\- :]", "_", plain)
+        name = re.sub(r"[^/\w.\- :]", "_", plain if colons else plain.replace(":", "_"))
         if name != posixpath.normpath(name) or name.startswith(("/", ".")):
             name = re.sub(r"[/.]", "_", name)  # MLflow takes keys for paths
         if name == plain and len(name) <= _LONGEST_KEY and (name == key or name not in taken):
@@ -38,14 +50,15 @@ def legal_keys(keys: Iterable[str]) -> dict[str, str]:
     return {key: legal(key) for key in keys}
 
 
-def metric_points(result: Result) -> Iterator[tuple[str, float, int]]:
+def metric_points(result: Result, colons: bool = True) -> Iterator[tuple[str, float, int]]:
     """Key, value and step. Keys that end in /tN are one curve; undefined values are left out."""
     scores: Scores = dict(result.metrics)
-    first = next(iter(scores))
     for column, values in result.slices.items():
-        scores |= {f"slice/{column}/{value}/{first}": own[first] for value, own in values.items()}
+        for key in dict.fromkeys([ranking_key(values, result.lead), *result.lead]):
+            slices = {value: own[key] for value, own in values.items() if key in own}
+            scores |= {f"slice/{column}/{value}/{key}": score for value, score in slices.items()}
     curves = {key: re.fullmatch(r"(.+)/t(\d+)", key) for key in scores}
-    names = legal_keys({match[1] if match else key for key, match in curves.items()})
+    names = legal_keys({match[1] if match else key for key, match in curves.items()}, colons)
     for key, score in scores.items():
         match = curves[key]
         name, step = (names[match[1]], int(match[2])) if match else (names[key], 0)
@@ -55,10 +68,10 @@ def metric_points(result: Result) -> Iterator[tuple[str, float, int]]:
                 yield prefix + name, float(value), step
 
 
-def params(result: Result) -> dict[str, str]:
+def params(result: Result, colons: bool = True) -> dict[str, str]:
     provenance = result.provenance
     task = {k: v for k, v in provenance["evaluation"]["task"].items() if k != "class_names"}
-    values = dict(_flat({**provenance.get("config", {}), "task": task}))
+    values = flatten({**provenance.get("config", {}), "task": task})
     known = {key: recorded(provenance, key) for key in _FROM_PROVENANCE}
     values |= {key: value for key, value in known.items() if value is not None}
     values.setdefault("checkpoint.sha256", "none")
@@ -67,15 +80,16 @@ def params(result: Result) -> dict[str, str]:
     values["averaging"] = "macro" if "macro" in means else min(means - {"none"}, default="none")
     if rule is not None:
         values["averaging.absent_classes"] = rule
-    names = legal_keys(values)
+    names = legal_keys(values, colons)
     return {names[key]: _text(value) for key, value in values.items() if value is not None}
 
 
-def tags(result: Result) -> dict[str, str]:
+def tags(result: Result, colons: bool = True) -> dict[str, str]:
     provenance = result.provenance
     values = {
         "honesteval.task": result.task,
         "honesteval.version": recorded(provenance, "versions.honesteval"),
+        "honesteval.lead": ", ".join(result.lead),
         "honesteval.folder": result.path,
         "checks": ", ".join(dict.fromkeys(check.code for check in result.checks)) or "none",
         "mlflow.source.name": " ".join(provenance.get("command", ())),
@@ -86,7 +100,7 @@ def tags(result: Result) -> dict[str, str]:
     for check in result.checks:
         key = f"check.{check.code}"
         values[key] = f"{values.get(key, '')} {check.message}".strip()
-    names = legal_keys(values)
+    names = legal_keys(values, colons)
     return {names[key]: _text(value)[:5000] for key, value in values.items() if value is not None}
 
 
@@ -94,14 +108,6 @@ def run_name(result: Result) -> str:
     parts = [recorded(result.provenance, key) for key in ("model.name", "data.name", "data.split")]
     name = " ".join(str(part) for part in parts if part not in (None, "unspecified"))
     return result.provenance.get("name") or name or result.task
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _text(value: Any) -> str:

@@ -6,19 +6,22 @@ import re
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from honesteval._utils.process import unwinding_on_sigterm
+from honesteval._utils.secrets import mask_text
 from honesteval.core.errors import InputError, warn
 from honesteval.core.options import build, validate
-from honesteval.core.process import unwinding_on_sigterm
 from honesteval.core.result import RESULTS, Result
-from honesteval.core.secrets import mask_text
 from honesteval.tracking import records
 from honesteval.tracking.store import Store
-from honesteval.tracking.upload import COMPLETE_TAG, upload
+from honesteval.tracking.upload import COMPLETE_TAG, upload, with_colons_if_allowed
+
+_PARENT_TAG = "mlflow.parentRunId"
+_ERROR_TAG = "error"
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,30 @@ class Tracking:
         run = Run(self, own_id)
 
         def log(result: Result, folder: Path) -> None:
-            try:
-                self.log(result, folder)
-            except Exception as error:
-                warn(self._not_logged(result, error))
+            if self.log_or_warn(result, folder):
+                warn(
+                    f"MLflow already has this run, as {run.id}, from another copy of its folder. "
+                    "It was left as it is."
+                )
 
         with run.guarded():
             yield log
 
+    def log_or_warn(self, result: Result, folder: Path) -> bool:
+        """`log`, or a warning of how to do that later. Returns whether it was there already."""
+        try:
+            return self.log(result, folder)[1]
+        except Exception as error:
+            warn(self._not_logged(result, _cause(error)))
+            return False
+        except BaseException:
+            warn(self._not_logged(result, "the upload was interrupted"))
+            raise
+
     def log(self, result: Result, folder: Path) -> tuple[str, bool]:
         """Upload a finished run. Returns its MLflow id, and whether it was there already."""
         store = Store(self.uri)
+        store.refuse_experiment_name(self.experiment)
         with store.client() as client:
             run = self._find_or_create(store, client, result.provenance["id"])
             there = COMPLETE_TAG in run.data.tags
@@ -96,21 +112,30 @@ class Tracking:
             raise InputError(f"the run's id {own_id!r} is damaged.\nGet an intact copy of the run.")
         experiment = store.experiment_id(client, self.experiment)
         with store.locked():
-            if found := client.search_runs([experiment], f"tags.`{records.ID_TAG}` = '{own_id}'"):
+            if found := _runs_with_id(client, experiment, own_id):
+                if self.parent and _PARENT_TAG not in found[0].data.tags:
+                    client.set_tag(found[0].info.run_id, _PARENT_TAG, self.parent)
                 return found[0]
             tags = {records.ID_TAG: own_id}
-            tags |= {"mlflow.parentRunId": self.parent} if self.parent else {}
+            if self.parent:
+                tags[_PARENT_TAG] = self.parent
             return client.create_run(experiment, tags=tags, run_name=self.name or "evaluation")
 
-    def _not_logged(self, result: Result, error: Exception) -> str:
+    def log_command(self, folder: Path) -> str:
+        """What a user types to upload this folder here."""
+        command = ["honesteval", "log", str(folder)]
+        if self.uri:
+            command += ["--uri", mask_text(self.uri)]
+        if self.experiment != Tracking.experiment:
+            command += ["--experiment", self.experiment]
+        return shlex.join(command)
+
+    def _not_logged(self, result: Result, cause: str) -> str:
         if result.path is None:
-            return f"the run was not logged to MLflow ({_cause(error)}). Pass out= to keep runs."
-        command = ["honesteval", "log", str(result.path)]
-        command += ["--uri", mask_text(self.uri)] if self.uri else []
-        command += ["--experiment", self.experiment] * (self.experiment != Tracking.experiment)
+            return f"the run was not logged to MLflow ({cause}). Pass out= to keep runs."
         return (
-            f"the run is saved, but was not logged to MLflow ({_cause(error)}). "
-            f"Upload it later with: {shlex.join(command)}"
+            f"the run is saved, but was not logged to MLflow ({cause}). "
+            f"Upload it later with: {self.log_command(result.path)}"
         )
 
 
@@ -120,6 +145,7 @@ class Run:
     def __init__(self, tracking: Tracking, own_id: str) -> None:
         self._tracking, self._own_id = tracking, own_id
         self._store = Store(tracking.uri)
+        self._store.refuse_experiment_name(tracking.experiment)
         self.id: str | None = None
         self._warned = False
 
@@ -128,8 +154,10 @@ class Run:
             with self._store.client() as client:
                 run = self._tracking._find_or_create(self._store, client, self._own_id)
                 self.id = run.info.run_id
-                if run.info.status != "RUNNING":  # it is being resumed
+                if run.info.status != "RUNNING" and COMPLETE_TAG not in run.data.tags:  # resumed
                     client.update_run(self.id, status="RUNNING")
+                    if _ERROR_TAG in run.data.tags:
+                        client.delete_tag(self.id, _ERROR_TAG)
         except InputError:
             raise
         except Exception:  # said when there is something to log
@@ -142,28 +170,48 @@ class Run:
         with unwinding_on_sigterm():
             try:
                 yield self.opened()
-            except BaseException as error:
-                if isinstance(error, Exception):
-                    text = mask_text(str(error))[:5000]
-                    self._send(lambda client: client.set_tag(self.id, "error", text), quiet=True)
-                self.close("FAILED" if isinstance(error, Exception) else "KILLED")
+            except Exception as error:
+                self.close("FAILED", mask_text(str(error))[:5000])
+                raise
+            except BaseException:
+                self.close("KILLED")
                 raise
 
     def log(self, values: Mapping[str, float], step: int) -> None:
-        def send(client: Any) -> None:
+        def send(client: Any, colons: bool) -> None:
             from mlflow.entities import Metric
 
-            names, now = records.legal_keys(values), int(time.time() * 1000)
+            names, now = records.legal_keys(values, colons), int(time.time() * 1000)
             points = [Metric(names[key], value, now, step) for key, value in values.items()]
             client.log_batch(self.id, points, synchronous=True)
 
-        self._send(send)
+        self._send(lambda client: with_colons_if_allowed(lambda colons: send(client, colons)))
 
     def attach(self, files: Sequence[Path]) -> None:
         self._send(lambda client: [client.log_artifact(self.id, str(file)) for file in files])
 
-    def close(self, status: str = "FINISHED") -> None:
-        self._send(lambda client: client.set_terminated(self.id, status), quiet=True)
+    def release_children(self, own_ids: Collection[str]) -> None:
+        """The runs with these ids of ours stay in the store, but no longer under this one."""
+
+        def release(client: Any) -> None:
+            experiment = client.get_run(self.id).info.experiment_id
+            for own_id in own_ids:
+                for child in _runs_with_id(client, experiment, own_id):
+                    if _PARENT_TAG in child.data.tags:
+                        client.delete_tag(child.info.run_id, _PARENT_TAG)
+
+        self._send(release, quiet=True)
+
+    def close(self, status: str = "FINISHED", error: str | None = None) -> None:
+        """A run whose upload is complete keeps the status that it has."""
+
+        def end(client: Any) -> None:
+            if COMPLETE_TAG not in client.get_run(self.id).data.tags:
+                client.set_terminated(self.id, status)
+                if error is not None:
+                    client.set_tag(self.id, _ERROR_TAG, error)
+
+        self._send(end, quiet=True)
 
     def _send(self, action: Callable[[Any], Any], quiet: bool = False) -> None:
         try:
@@ -175,6 +223,10 @@ class Run:
             if not (quiet or self._warned):
                 warn(f"not logged to MLflow ({_cause(error)}); the work goes on.")
                 self._warned = True
+
+
+def _runs_with_id(client: Any, experiment: str, own_id: str) -> Any:
+    return client.search_runs([experiment], f"tags.`{records.ID_TAG}` = '{own_id}'")
 
 
 def _cause(error: Exception) -> str:

@@ -12,9 +12,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from honesteval._utils.files import replacing
+from honesteval._utils.process import environment_defaults
 from honesteval.core.errors import InputError
-from honesteval.core.files import replacing
-from honesteval.core.process import environment_defaults
 
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "1"}
 # With MLflow's own settings, one call to a dead server takes four minutes.
@@ -49,6 +49,14 @@ class Store:
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 
+    def refuse_experiment_name(self, name: str) -> None:
+        """Without a connection, since an error from a server only warns, and after the run."""
+        if self.uri.partition("://")[0] == "databricks" and not name.startswith("/"):
+            raise InputError(
+                f"Databricks names an experiment by its path in the workspace, which {name!r} is "
+                "not.\nSet tracking.experiment (or --experiment) to one such as /Shared/honesteval."
+            )
+
     @contextlib.contextmanager
     def client(self) -> Iterator[Any]:
         """An `MlflowClient`. The fluent API would change the environment and the caller's run."""
@@ -58,9 +66,9 @@ class Store:
             os.environ.setdefault(name, value)
         import mlflow
 
-        logger = logging.getLogger("mlflow")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
+        levels = {name: logging.getLogger(name).level for name in ("mlflow", "alembic")}
+        for name in levels:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             with environment_defaults(_IMPATIENT):
                 with self.locked():
@@ -69,7 +77,8 @@ class Store:
                     client = self._connect(mlflow)
                 yield client
         finally:
-            logger.setLevel(level)
+            for name, level in levels.items():
+                logging.getLogger(name).setLevel(level)
 
     def locked(self) -> contextlib.AbstractContextManager[Any]:
         """Held around what two processes must not do at once to a SQLite store."""

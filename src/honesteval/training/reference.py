@@ -13,10 +13,10 @@ import torch
 from torch.utils.data import DataLoader
 
 from honesteval import examples
+from honesteval._utils.files import replacing
 from honesteval.core.errors import unknown
-from honesteval.core.files import replacing
+from honesteval.engine.checks.selection import SELECTION_KEY, as_metadata
 from honesteval.engine.evaluator import Evaluator
-from honesteval.engine.selection import SELECTION_KEY, as_metadata
 from honesteval.examples.recipe import Recipe
 from honesteval.training import CheckpointSaver, EvaluatorHook, Hooks
 

@@ -7,13 +7,11 @@ from typing import Annotated, Any
 import torch
 from annotated_types import Ge
 
+from honesteval._utils.files import PathLike, replacing
 from honesteval.core.errors import InputError, listed, warn
-from honesteval.core.files import PathLike, replacing
-from honesteval.core.hashing import fingerprint
 from honesteval.core.options import conform
-from honesteval.engine.calling import unwrapped
-from honesteval.engine.ranks import Ranks
-from honesteval.engine.selection import (
+from honesteval.core.predictions.hashing import fingerprint
+from honesteval.engine.checks.selection import (
     BEST,
     LAST,
     SELECTION_KEY,
@@ -21,18 +19,32 @@ from honesteval.engine.selection import (
     selection_of,
     tally,
 )
-from honesteval.sources.checkpoints import read_checkpoint
+from honesteval.engine.distributed import Ranks
+from honesteval.engine.model.forward import Model
+from honesteval.sources.models.checkpoints import read_checkpoint
 from honesteval.training.hooks import Hook, Moment, Validation, is_first_rank, last_of
 from honesteval.training.validation import EvaluatorHook
+from honesteval.training.weights import weights_of
 
 _START_AFRESH = "Name a new folder, or delete that checkpoint to start afresh."
 
 
 class CheckpointSaver(Hook):
-    """Writes `model_best.pth`, `model_last.pth` and, every `save_freq` epochs, `epoch_N.pth`.
+    """Writes `model_last.pth`, and `model_best.pth` as selected by the `EvaluatorHook` before it.
 
-    It selects by the `EvaluatorHook` before it. `extra()` gives more to save, such as the
-    optimiser's state.
+    Args:
+        folder: Where the checkpoints go.
+        save_freq: Also write `epoch_N.pth` every so many epochs.
+        extra: Gives more to save, such as the optimiser's state.
+
+    Example:
+        >>> model, loader = torch.nn.Linear(4, 2), [(torch.randn(40, 4), torch.arange(40) % 2)]
+        >>> evaluator = he.Evaluator(he.Classification(2))
+        >>> saver = he.training.CheckpointSaver("checkpoints")
+        >>> hooks = he.training.Hooks([he.training.EvaluatorHook(evaluator, loader), saver])
+        >>> values = hooks.after_epoch(model)
+        >>> torch.load(saver.best_path)["epoch"]
+        1
     """
 
     def __init__(
@@ -51,6 +63,8 @@ class CheckpointSaver(Hook):
         self._best: dict[str, Any] | None = None  # the record in model_best.pth
         self._inherited = False  # that record is not yet known to compare with this training's
         self._candidates = 0
+        # Why model_best.pth may not be the weights that are meant. A final run saves them.
+        self._doubts: list[str] = []
         if self._folder.exists() and not self._folder.is_dir():
             raise InputError(f"{self._folder} is a file.\nName a folder for the checkpoints.")
 
@@ -77,19 +91,28 @@ class CheckpointSaver(Hook):
                 f"selects by {metric}.\n{_START_AFRESH}"
             )
         self._candidates = self._best["candidates"]
+        # The tensor is mapped from the file, and Windows cannot replace a file that is mapped.
+        self._best["input_hashes"] = self._best["input_hashes"].clone()
 
-    def __call__(self, model: Any, moment: Moment) -> None:
+    def __call__(self, model: Model, moment: Moment) -> None:
         validation = moment.validations.get(self._judge) if self._judge else None
-        if validation is None and moment.after == "step":
+        if validation is None and moment.after in ("step", "validation"):
             return
-        ranks = Ranks(self._judge is not None and self._judge.evaluator._distributed)
-        if ranks.many or is_first_rank():
-            ranks.on_first(lambda: self._save_all(model, moment, validation))
 
-    def _save_all(self, model: Any, moment: Moment, validation: Validation | None) -> None:
+        def save() -> None:
+            with weights_of(model) as weights:
+                self._save_all(weights, moment, validation)
+
+        ranks = Ranks(self._judge is not None and self._judge.settings.distributed)
+        if ranks.many or is_first_rank():
+            ranks.on_first(save)
+
+    def _save_all(
+        self, weights: dict[str, Any], moment: Moment, validation: Validation | None
+    ) -> None:
         content = {
             **(self._extra() if self._extra else {}),
-            "state_dict": weights_of(model),
+            "state_dict": weights,
             "epoch": moment.epoch,
             "step": moment.step,
         }
@@ -97,11 +120,15 @@ class CheckpointSaver(Hook):
             record = self._record(validation, moment)
             self._save({**content, SELECTION_KEY: record}, self.best_path)
             self._best = record
+            self._doubts.clear()
         self._save({**content, **tally(self._best, self._candidates)}, self.last_path)
         if moment.after == "epoch" and self._save_freq and moment.epoch % self._save_freq == 0:
             self._save(content, self._folder / f"epoch_{moment.epoch}.pth")
         if moment.after == "train" and self._inherited:
-            warn(f"no evaluation took place, so {self.best_path} is still an earlier training's.")
+            self._doubt(
+                f"no evaluation took place, so {self.best_path} is still an earlier training's. "
+                f"{_START_AFRESH}"
+            )
         if moment.after == "train" and self._best and self._best["candidates"] != self._candidates:
             # Those that came after it and lost were candidates too.
             self._best["candidates"] = self._candidates
@@ -143,17 +170,21 @@ class CheckpointSaver(Hook):
                 f"{self.best_path} was selected {' and '.join(causes)}, so it cannot compete "
                 f"with this training.\n{_START_AFRESH}"
             )
-        # Only a warning: preprocessing on another machine may differ in the last bit.
+        # Only a doubt: preprocessing on another machine may differ in the last bit.
         if self._best["fingerprint"] != now["fingerprint"]:
-            warn(
+            self._doubt(
                 f"{self.best_path} was selected on inputs that differ from today's, so its "
                 f"{self._best['metric']} may not compare. {_START_AFRESH}"
             )
         if content["epoch"] <= 1 and content["step"] <= self._best["step"]:
-            warn(
+            self._doubt(
                 f"{self.best_path} is from an earlier training, and stays unless its "
                 f"{self._best['metric']} of {self._best['value']:.4g} is beaten. {_START_AFRESH}"
             )
+
+    def _doubt(self, message: str) -> None:
+        warn(message)  # now, while the training can still be stopped
+        self._doubts.append(message)
 
     def _record(self, validation: Validation, moment: Moment) -> dict[str, Any]:
         assert self._judge is not None
@@ -196,19 +227,3 @@ def _basis(validation: Validation) -> dict[str, Any]:
 
 def _shapes(content: Mapping[str, Any]) -> dict[str, Any]:
     return {name: getattr(value, "shape", None) for name, value in content["state_dict"].items()}
-
-
-def network_of(model: Any) -> torch.nn.Module:
-    """Without the wrappers of DDP, DataParallel and compile."""
-    if not isinstance(model, torch.nn.Module):
-        raise InputError(f"a {type(model).__name__} has no weights.\nPass the torch.nn.Module.")
-    model = unwrapped(model)
-    model = getattr(model, "_orig_mod", model)
-    return model.module if isinstance(model, torch.nn.DataParallel) else model
-
-
-def weights_of(model: Any) -> dict[str, Any]:
-    """The state dict on the CPU. It may share memory with the model."""
-    state = network_of(model).state_dict()
-    state.update({k: v.cpu() for k, v in state.items() if isinstance(v, torch.Tensor)})
-    return state

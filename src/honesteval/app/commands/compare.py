@@ -5,17 +5,20 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from honesteval._utils.files import to_json
+from honesteval._utils.tables import render_blocks
+from honesteval._utils.text import number
 from honesteval.app.console import FAILED, notice
 from honesteval.app.runs import open_run, refuse_file_of_a_run
-from honesteval.core.display import number
+from honesteval.comparison import layout
+from honesteval.comparison.compare import Comparison, compare, compare_sweep
+from honesteval.comparison.differences import Pair
+from honesteval.comparison.files import FORMATS, document, forest_figure
+from honesteval.comparison.seeds import group_by
 from honesteval.core.errors import InputError, listed, unknown
-from honesteval.core.files import to_json
-from honesteval.core.result import RESULTS, Result, load
-from honesteval.report.comparison import FORMATS, document, forest_figure, written
+from honesteval.core.result import RESULTS, Result
 from honesteval.report.figures import draw
-from honesteval.stats import layout
-from honesteval.stats.comparison import Comparison, Pair, compare, compare_sweep
-from honesteval.stats.seeds import group_by
+from honesteval.runs.run import load
 
 
 class Gate(NamedTuple):
@@ -62,10 +65,14 @@ def run(args: argparse.Namespace) -> int:
         verdicts = [gate._asdict() for gate in gates]
         print(to_json({**document(comparison, groups), "gates": verdicts}), end="")
     elif groups:
-        blocks = layout.group_blocks(groups) + layout.unpaired_blocks(comparison)
-        print(written(blocks, args.format))
+        blocks = layout.group_blocks(groups) + layout.unpaired_blocks(comparison.unpaired)
+        print(render_blocks(blocks, args.format))
     else:
-        print(written(layout.comparison_blocks(comparison), args.format))
+        print(
+            render_blocks(
+                layout.comparison_blocks(comparison.pairs, comparison.unpaired), args.format
+            )
+        )
     for gate in gates:
         notice(
             f"{'passed' if gate.passed else 'FAILED'}: {gate.metric} of {gate.run}: {gate.reason}"

@@ -2,10 +2,10 @@
 
 import argparse
 
+from honesteval._utils.files import to_json
+from honesteval._utils.nested import recorded
 from honesteval.app.runs import open_run
-from honesteval.core.display import recorded
 from honesteval.core.errors import InputError
-from honesteval.core.files import to_json
 from honesteval.tracking import Tracking
 
 
@@ -20,8 +20,9 @@ def run(args: argparse.Namespace) -> int:
     result = open_run(args.run)
     assert result.path is not None
     own = recorded(result.provenance, "config.tracking.experiment")
+    name = recorded(result.provenance, "config.tracking.name")
     # Never the URI in the folder: a stranger's run must not choose where files are sent.
-    tracking = Tracking(args.uri, args.experiment or own or Tracking.experiment)
+    tracking = Tracking(args.uri, args.experiment or own or Tracking.experiment, name)
     try:
         run_id, there = tracking.log(result, result.path)
     except InputError:

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from honesteval._utils.files import to_json
+from honesteval._utils.text import printable
 from honesteval.app.console import notice
 from honesteval.app.runs import open_run, refuse_file_of_a_run
-from honesteval.core.display import printable
 from honesteval.core.errors import InputError, listed, warn
-from honesteval.core.files import to_json
 from honesteval.core.result import RESULTS
-from honesteval.temporal import exports, figures, parameters, recordings, tables
+from honesteval.temporal import figures, recordings, tables
+from honesteval.temporal.dynvision import exports
+from honesteval.temporal.dynvision.outputs import of_files
+from honesteval.temporal.dynvision.settings import settings_of_files
 
 
 class _Input(NamedTuple):
@@ -25,7 +28,7 @@ class _Input(NamedTuple):
 
     def read(self, decimal: str | None) -> recordings.Recording:
         if self.files:
-            return recordings.of_files(self.files[0], self.files[1], decimal)
+            return of_files(self.files[0], self.files[1], decimal)
         return recordings.of_run(open_run(self.run))
 
 
@@ -143,7 +146,7 @@ def _pairs(responses: list[Path], outputs: list[Path]) -> list[_Input]:
     if len(responses) == len(outputs) and not crossed:
         return [_pair(*pair) for pair in pairs]
     if crossed and first.keys() == second.keys():
-        parameters.of_files(*crossed[0], ())  # what they disagree on, if anything, says most
+        settings_of_files(*crossed[0], ())  # what they disagree on, if anything, says most
     if len(first) < len(responses) or len(second) < len(outputs) or first.keys() == second.keys():
         raise InputError(
             f"the responses ({listed(responses)}) and the outputs ({listed(outputs)}) do not pair "

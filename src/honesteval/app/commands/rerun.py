@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import multiprocessing
 import sys
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,17 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from honesteval.app import snapshot
+from honesteval._utils.files import file_sha256, to_json
+from honesteval._utils.nested import flatten
+from honesteval._utils.secrets import MASK, masked
 from honesteval.app.console import FAILED, notice
-from honesteval.app.reproduction import compared, in_words
+from honesteval.app.rerun import snapshot
+from honesteval.app.rerun.reproduction import compared, in_words
 from honesteval.app.runs import new_folder, open_run
 from honesteval.core.errors import CheckFailed, InputError, listed
-from honesteval.core.files import damaged, file_sha256, inside, to_json
+from honesteval.core.format import damaged, inside
 from honesteval.core.result import Result
-from honesteval.core.secrets import MASK, masked
-from honesteval.engine.folder import CONFIG
+from honesteval.runs.folder import CONFIG
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _evaluate(config: Any, out: Path, record: Any) -> tuple[Result, CheckFailed | None]:
-    from honesteval.app.job import run_job
+    from honesteval.app.hydra.job import run_job
 
     try:
         return run_job(config, out, record), None
@@ -105,7 +106,8 @@ def _config(old: Result, overrides: list[str]) -> Any:
             ) from error
     if not OmegaConf.select(config, "tracking.enabled", default=True):
         config.tracking = {"enabled": False}
-    settings = dict(_settings(OmegaConf.to_container(config)))
+    plain: Any = OmegaConf.to_container(config)
+    settings = flatten(plain, lambda path, value: isinstance(value, dict | list))
     if hidden := [key for key, value in settings.items() if MASK in str(value)]:
         raise InputError(
             f"the saved config masks {listed(hidden)}.\nGive each again as KEY=VALUE after the run."
@@ -115,14 +117,6 @@ def _config(old: Result, overrides: list[str]) -> Any:
     return config
 
 
-def _settings(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if not isinstance(node, Mapping | list):
-        yield path.lstrip("."), node
-        return
-    for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
-        yield from _settings(value, f"{path}.{key}")
-
-
 def _refuse_other_checkpoints(old: Result, config: Any) -> None:
     """Before any work. Weights that come from elsewhere are compared afterwards."""
     named = OmegaConf.select(config, "model.checkpoint", throw_on_resolution_failure=False) or []
@@ -130,7 +124,8 @@ def _refuse_other_checkpoints(old: Result, config: Any) -> None:
     names = [named] if isinstance(named, str) else named
     for name, entry in zip(names, before.get("members") or [before], strict=False):
         path = Path(name).expanduser()
-        if path.is_file() and (now := file_sha256(path)) != entry["sha256"]:
+        # An index of shards has no hash of its own.
+        if entry["sha256"] and path.is_file() and (now := file_sha256(path)) != entry["sha256"]:
             raise CheckFailed(
                 f"the checkpoint {path} has changed: its SHA-256 begins {now:.12}, and the run's "
                 f"{entry['sha256']!s:.12}.\nName the old file with model.checkpoint=PATH, or "

@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
+from honesteval._utils.nested import recorded
 from honesteval.app.console import printing
 from honesteval.app.runs import new_folder, open_run, parse_options
-from honesteval.core.display import recorded
-from honesteval.engine.rescoring import rescore
+from honesteval.runs.rescore import rescore
 from honesteval.tracking import Tracking
 
 

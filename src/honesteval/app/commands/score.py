@@ -3,28 +3,33 @@
 import argparse
 import dataclasses
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from honesteval._utils.files import file_sha256
 from honesteval.app.console import notice, printing
+from honesteval.app.prediction_files import read_predictions, with_totals
 from honesteval.app.runs import new_folder, parse_options
+from honesteval.core.doubts import collecting_doubts
 from honesteval.core.errors import InputError, listed
-from honesteval.core.files import file_sha256
 from honesteval.core.options import build
+from honesteval.core.registry import task_class
 from honesteval.core.result import Result
-from honesteval.core.task import task_class
-from honesteval.engine.folder import refuse_taken
-from honesteval.engine.score import score
-from honesteval.sources.predictions.files import TASKS, read_predictions
-from honesteval.sources.predictions.reading import Reading, Request, Source
-from honesteval.sources.tables import read_lines
+from honesteval.engine.score import collect_arrays
+from honesteval.runs.conclude import conclude
+from honesteval.runs.folder import announce, publish_result, refuse_taken
+from honesteval.runs.plan import Plan
+from honesteval.runs.provenance import new_record
+from honesteval.sources.files.prediction_file import FileFlags, PredictionFile, Source
+from honesteval.sources.files.tables import read_lines
 from honesteval.tracking import Tracking
 
 _FLAGS = {
-    "what is in the file (usual names need no flag; A,B may also be a pattern such as 'p_*')": {
-        "--task": ("TASK", ", ".join(TASKS)),
+    "what is in the file (usual names need no flag; column3 is the third; A,B may be 'p_*')": {
+        "--task": ("TASK", "regression, segmentation, an installed task...; tables tell their own"),
         "--target": ("COLUMN", "the labels or true values"),
         "--probs": ("A,B", "a probability for each class, or one for the positive class"),
         "--logits": ("A,B", "a logit for each class, or one for the positive class"),
@@ -36,6 +41,7 @@ _FLAGS = {
         "--classes": ("A,B", "all class names in index order, or @FILE with one a line"),
         "--group": ("COLUMN", "a patient or a document; intervals resample whole groups"),
         "--metadata": ("A,B", "columns whose values are each scored as a slice"),
+        "--sample-weight": ("COLUMN", "a weight for each sample, as in a stratified sample"),
         "--labels": ("FILE", "a second file with the labels, joined on an id"),
         "--id": ("COLUMN", "the samples' ids; HERE,THERE where the labels file has another name"),
         "--sheet": ("NAME", "the sheet of a workbook"),
@@ -45,6 +51,7 @@ _FLAGS = {
         "--name": ("NAME", "the model's name; default: the file's"),
         "--split": ("NAME", "the split to record"),
         "--metrics": ("A,B", "further metrics, such as cal/ClasswiseECE"),
+        "--lead": ("A,B", "the metrics that head the report, tables and slices"),
         "--tracking": ("URI", "none, or an MLflow URI; default: the usual store"),
         "--experiment": ("NAME", "the MLflow experiment; default: honesteval"),
     },
@@ -58,50 +65,63 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "options", nargs="*", metavar="key=value", help="options of the task, such as n_bins=10"
     )
     content, outcome = groups = [parser.add_argument_group(title) for title in _FLAGS]
-    for group, flags in zip(groups, _FLAGS.values(), strict=True):
-        for flag, (value, summary) in flags.items():
+    for group, own in zip(groups, _FLAGS.values(), strict=True):
+        for flag, (value, summary) in own.items():
             group.add_argument(flag, metavar=value, help=summary)
     content.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="for 1,234: . or ,")
     content.add_argument("--same-order", action="store_true", help="pair --labels by row, not id")
+    content.add_argument("--subset", action="store_true", help="only --labels with a prediction")
     parser.set_defaults(experiment=Tracking.experiment)
     outcome.add_argument("--seed", type=int, default=0, help="of the intervals")
     outcome.add_argument("--no-intervals", action="store_true", help="values only")
     outcome.add_argument("--strict", action="store_true", help="exit with 1 if a check fires")
+    outcome.add_argument(
+        "--strict-all",
+        dest="strict",
+        action="store_const",
+        const="all",
+        help="also the later checks",
+    )
     outcome.add_argument("--json", action="store_true", help="print results.json")
 
 
+@collecting_doubts()
 def run(args: argparse.Namespace) -> int:
     out = refuse_taken(new_folder() if args.out is None else args.out)
     options = _options(args.options)
     tracking = options.pop("tracking", args.tracking)  # as `honesteval run` spells it
-    flags = {field.name: getattr(args, field.name) for field in dataclasses.fields(Request)}
-    request = Request(**{**flags, "classes": _classes(args.classes)})
-    reading = read_predictions(args.file, request, options)
-    notice(_account(reading))
-    task = build(task_class(reading.task), reading.options, f"the {reading.task} task")
+    given = {field.name: getattr(args, field.name) for field in dataclasses.fields(FileFlags)}
+    flags = FileFlags(**{**given, "classes": _classes(args.classes)})
+    file = read_predictions(args.file, flags, options)
+    notice(_account(file))
+    task = build(task_class(file.task), file.options, f"the {file.task} task")
     store = dataclasses.replace(Tracking.of(tracking or True), experiment=args.experiment)
 
     def evaluation() -> Result:
         try:
-            return score(
+            plan = Plan.of(
                 task,
-                **reading.arguments,
-                metrics=args.metrics.split(",") if args.metrics else (),
+                metrics=_keys(args.metrics),
                 intervals=not args.no_intervals,
                 strict=args.strict,
                 seed=args.seed,
-                split=args.split,
-                out=out,
-                tracking=None if tracking == "none" else store,
-                provenance=_provenance(reading, args.name),
+                lead=_keys(args.lead),
             )
+            saved = collect_arrays(plan, **file.arguments)
+            result = conclude(plan, saved, new_record(args.split, _provenance(file, args.name)))
+            publish_result(result, out, None if tracking == "none" else store)
+            return announce(result)
         except InputError as error:
-            raise InputError(_with_row(str(error), reading)) from None
+            raise with_totals(_with_row(str(error), file), file) from None
 
     status = printing(evaluation, args.json)
     if args.json:
         notice(f"run    {out}")
     return status
+
+
+def _keys(choice: str | None) -> list[str]:
+    return [key.strip() for key in choice.split(",")] if choice else []
 
 
 def _options(words: list[str]) -> dict[str, Any]:
@@ -124,14 +144,17 @@ def _classes(choice: str | None) -> list[str] | None:
     return [name.strip() for name in names]
 
 
-def _account(reading: Reading) -> str:
+def _account(file: PredictionFile) -> str:
     """How the file was read, so that a wrong reading is seen."""
-    lines = [f"read {_described(reading.source)} as {reading.task}"]
-    if not reading.is_one_file:
-        lines.append(f"labels: {_described(reading.truth)}")
-    lines += [f"{role}: {listed(names, 8)}" for role, names in reading.roles.items()]
-    lines += [f"not used: {listed(reading.unused, 8)}"] * bool(reading.unused)
-    return "\n  ".join([*lines, *reading.notes])
+    if not file.is_opened:  # the task read it in a way of its own
+        return "\n  ".join([f"read {file.path} as {file.task}", *file.notes])
+    lines = [f"read {_described(file.source)} as {file.task}"]
+    if not file.is_one_file:
+        lines.append(f"labels: {_described(file.truth)}")
+    lines += [f"{role}: {listed(names, 8)}" for role, names in file.roles.items()]
+    if file.unused:
+        lines.append(f"not used: {listed(file.unused, 8)}")
+    return "\n  ".join([*lines, *file.notes])
 
 
 def _described(source: Source) -> str:
@@ -148,25 +171,31 @@ def _described(source: Source) -> str:
     return f"{source.path} ({', '.join(filter(None, facts))})"
 
 
-def _provenance(reading: Reading, name: str | None) -> dict[str, Any]:
-    def record(source: Source) -> dict[str, Any]:
-        path = source.path
-        return {"path": str(path.absolute()), "sha256": file_sha256(path), **source.form}
+def _provenance(file: PredictionFile, name: str | None) -> dict[str, Any]:
+    def record(path: Path, form: Mapping[str, Any]) -> dict[str, Any]:
+        sha256 = file_sha256(path) if path.is_file() else None
+        return {"path": str(path.absolute()), "sha256": sha256, **form}
 
-    roles = {role: listed(names, 100) for role, names in reading.roles.items()}
-    return {
-        "model": {"name": name or Path(reading.source.path.name.removesuffix(".gz")).stem},
-        "data": {"name": reading.truth.path.name},
-        "file": {**record(reading.source), "columns": roles, "notes": reading.notes},
-        **({} if reading.is_one_file else {"labels_file": record(reading.truth)}),
+    labels = Path(file.flags.labels or file.path).expanduser()
+    roles = {role: listed(names, 100) for role, names in file.roles.items()}
+    of_predictions = record(file.path, file.source.form if file.is_opened else {})
+    provenance: dict[str, dict[str, Any]] = {
+        "model": {"name": name or Path(file.path.name.removesuffix(".gz")).stem},
+        "data": {"name": labels.name},
+        "file": {**of_predictions, "columns": roles, "notes": file.notes},
     }
+    if not file.is_one_file:
+        provenance["labels_file"] = record(labels, file.truth.form if file.is_opened else {})
+    if file.n_unpredicted is not None:
+        provenance["labels_file"]["n_unpredicted"] = file.n_unpredicted
+    return provenance
 
 
-def _with_row(message: str, reading: Reading) -> str:
+def _with_row(message: str, file: PredictionFile) -> str:
     """A task names a sample by its id; the user looks for a row."""
     found = re.search(r"sample (?:'(.*?)'|(-?\d+(?:,\d{3})*))", message)
-    if found is None or reading.source.noun != "column":
+    if found is None or not file.is_opened or file.source.noun != "column":
         return message
-    given, ids = found[1] or found[2].replace(",", ""), reading.arguments.get("ids")
+    given, ids = found[1] or found[2].replace(",", ""), file.arguments.get("ids")
     rows = [int(given)] if ids is None else np.flatnonzero(ids.astype(str) == given).tolist()
-    return message.replace(found[0], reading.source.where(rows[0]), 1) if rows else message
+    return message.replace(found[0], file.source.where(rows[0]), 1) if rows else message

@@ -2,10 +2,10 @@
 
 import argparse
 
+from honesteval._utils.files import to_json
+from honesteval._utils.tables import FORMATS, render
 from honesteval.app.console import FAILED, notice
 from honesteval.app.runs import open_run
-from honesteval.core.files import to_json
-from honesteval.report.formats import FORMATS, render
 from honesteval.report.gates import Gate
 from honesteval.report.scores import metric_rows, summary_tables
 

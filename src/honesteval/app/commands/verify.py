@@ -4,11 +4,11 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+from honesteval._utils.files import to_json
+from honesteval._utils.text import printable
 from honesteval.app.console import FAILED
 from honesteval.app.runs import open_run
-from honesteval.core.display import printable
-from honesteval.core.files import to_json
-from honesteval.engine.verifying import verify
+from honesteval.runs.verify import verify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> int:
         lines = [f"wrong: {text}" for text in found.problems]
         lines += [f"unchecked: {text}" for text in found.unchecked]
         verdict = "NOT verified" if found.problems else "verified"
+        if not found.problems and not found.numbers:
+            verdict = "numbers unchecked"
         lines.append(f"{verdict}: {found.files:,} hashes and {found.numbers:,} numbers agree")
         print(printable("\n".join(lines)))
     return FAILED if found.problems else 0

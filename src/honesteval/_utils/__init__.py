@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of evaluation: files, secrets, signals, seeding, tables."""

@@ -1,0 +1,1 @@
+"""From a job's config to its model, loaders and task."""

@@ -1,0 +1,96 @@
+"""From the `model` group to a network with its weights."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from honesteval._utils.nested import merged
+from honesteval.app.build.config import ModelConfig, call_source
+from honesteval.app.build.targets import built, source_named
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError
+from honesteval.engine.model.description import describe_checkpoint
+from honesteval.engine.model.forward import tensors_of
+from honesteval.ensembles import Ensemble, MCDropout
+from honesteval.sources.models.checkpoints import load_weights
+from honesteval.sources.parts import ModelParts
+
+
+def build_model(config: ModelConfig) -> ModelParts:
+    """The parts' `checkpoint` is the file that was loaded, if there was just one."""
+    if "_target_" in config.options:  # the network's own config, as a training project has it
+        config = replace(config, options={"net": config.options})
+    named = [config.checkpoint] if isinstance(config.checkpoint, str) else config.checkpoint or []
+    parts = _built(config, bool(named))
+    paths = [Path(name).expanduser() for name in named] or [p for p in [parts.checkpoint] if p]
+    is_module = isinstance(parts.net, torch.nn.Module)
+    if paths and not is_module:
+        raise InputError("model.checkpoint needs a network to load into.\nReturn an nn.Module.")
+    # Built again and not copied: a network under weight_norm or pruning cannot be.
+    nets = [parts.net, *(_built(config, True).net for _ in paths[1:])]
+    if len(nets) > 1 and _share_weights(nets[0], nets[1]):  # such as a cached backbone
+        nets = [copy.deepcopy(net) for net in nets]
+    if not paths:
+        _doubt_keys_of_a_checkpoint(config)
+    loads = [_load(net, path, config) for net, path in zip(nets, paths, strict=False)]
+    has_parameters = is_module and next(parts.net.parameters(), None) is not None
+    untrained = has_parameters and not (paths or parts.pretrained or config.pretrained)
+    entries = [load.pop("entry") for load in loads]
+    record = {
+        "model": {"untrained": untrained},
+        "checkpoint": loads[0] if len(loads) == 1 else {},
+        "reading": {"checkpoint_entry": entries[0] if len(entries) == 1 else entries or None},
+    }
+    parts.checkpoint = paths[0] if len(paths) == 1 else None
+    if len(paths) > 1:
+        if config.mc_dropout:
+            raise InputError("model.mc_dropout takes one checkpoint.\nLeave one of the two out.")
+        parts.net = Ensemble(nets)
+        record["checkpoint"] = {"members": [describe_checkpoint(p)["checkpoint"] for p in paths]}
+    elif config.mc_dropout:
+        parts.net = MCDropout(parts.net, config.mc_dropout)
+    parts.record = merged(parts.record, record)
+    return parts
+
+
+def _built(config: ModelConfig, has_checkpoint: bool) -> ModelParts:
+    options = {key: built(value, f"model.{key}") for key, value in config.options.items()}
+    source, offered = source_named("model", config.source), {"has_checkpoint": has_checkpoint}
+    return call_source(source, replace(config, options=options), "model", offered)
+
+
+def _share_weights(first: torch.nn.Module, second: torch.nn.Module) -> bool:
+    return not set(map(id, tensors_of(first))).isdisjoint(map(id, tensors_of(second)))
+
+
+def _load(net: torch.nn.Module, path: Path, config: ModelConfig) -> dict[str, Any]:
+    patterns = config.ignore_tensors
+    try:
+        return load_weights(
+            net,
+            path,
+            key=config.checkpoint_key,
+            trusted=config.trust_checkpoint,
+            ignored=[patterns] if isinstance(patterns, str) else patterns or [],
+            pretrained=config.pretrained,
+        )
+    except InputError as error:
+        if not (config.source.startswith("hf_") and path.with_name("config.json").is_file()):
+            raise
+        raise InputError(
+            f"{error} transformers renames some tensors as it saves: to load what it saved, set "
+            f"model.repo={path.parent} and no checkpoint."
+        ) from error
+
+
+def _doubt_keys_of_a_checkpoint(config: ModelConfig) -> None:
+    for key in ("checkpoint_key", "ignore_tensors"):
+        if getattr(config, key):
+            doubt(
+                "ambiguous-weights",
+                f"model.{key} chooses among a checkpoint's tensors, and none is named, so the "
+                "network's own weights ran. Set model.checkpoint, or leave the key out.",
+            )

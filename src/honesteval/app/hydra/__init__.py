@@ -1,0 +1,1 @@
+"""`honesteval run`: overrides, the launch, a job, a sweep."""

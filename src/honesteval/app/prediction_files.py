@@ -1,0 +1,46 @@
+"""From a prediction file and the user's flags to a task's name and the arguments of `score`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from honesteval.core.errors import InputError, listed
+from honesteval.core.registry import task_class
+from honesteval.sources.files.prediction_file import TASK_FLAGS, FileFlags, PredictionFile
+from honesteval.sources.files.roles import add_columns, read_columns
+from honesteval.tasks.guess import guess_task
+
+
+def read_predictions(path: str, flags: FileFlags, options: Mapping[str, Any]) -> PredictionFile:
+    """`options` are the task's; what the file shows, such as its classes, is added to them."""
+    if flags.probs and flags.logits:
+        raise InputError("--probs and --logits were both given.\nGive one of them.")
+    file = PredictionFile(path, flags, options)
+    try:
+        _read(file)
+    except InputError as error:
+        raise with_totals(str(error), file) from error.__cause__
+    if flags.subset and file.n_unpredicted is None:
+        raise InputError(
+            "--subset picks labels by the ids of the predictions, and no files were joined on "
+            "ids.\nGive --labels FILE and --id COLUMN, or leave it out."
+        )
+    return file
+
+
+def with_totals(message: str, file: PredictionFile) -> InputError:
+    """A row of totals causes all kinds of faults, whose own remedies would mislead."""
+    cause, _, remedy = message.partition("\n")
+    if not file.totals:
+        return InputError(message)
+    return InputError(f"{cause}\nFirst, {' '.join(file.totals)} {remedy}")
+
+
+def _read(file: PredictionFile) -> None:
+    flags = file.flags
+    file.task = flags.task or guess_task(file)
+    kind = task_class(file.task)
+    given = [flag for flag in TASK_FLAGS if getattr(flags, flag) is not None]
+    if foreign := [f"--{flag}" for flag in given if flag not in kind.file_flags]:
+        raise InputError(f"{listed(foreign)} does not go with {file.task}.\nLeave it out.")
+    (kind.read_file or read_columns)(file)
+    add_columns(file)

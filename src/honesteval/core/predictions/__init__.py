@@ -1,0 +1,1 @@
+"""Saved predictions: their sets and shards, and the hashes that identify samples."""

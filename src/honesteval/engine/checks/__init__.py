@@ -1,0 +1,1 @@
+"""Checks that need the live model or its checkpoint."""

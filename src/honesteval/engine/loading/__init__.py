@@ -1,0 +1,1 @@
+"""From loaders to batches whose samples are known: ids, ranks, further sets, columns."""

@@ -1,0 +1,53 @@
+"""A few samples, batched as the loader would batch them, for experiments on the model."""
+
+from typing import Any
+
+import numpy as np
+
+from honesteval.core.arrays import to_numpy
+from honesteval.core.batches import copy_leaves, count_samples, find, map_leaves, point_ends
+from honesteval.engine.loading.loader_pass import LoaderPass
+
+COUNT = 4
+MOST_PADDED = 32
+
+
+class TrialBatches:
+    """Spread over the dataset from its first sample; without an index, from the first batch."""
+
+    def __init__(self, loader_pass: LoaderPass) -> None:
+        self._pass = loader_pass
+        self.items: list[Any] = []
+        if loader_pass.indexed:
+            seen = np.sort(np.concatenate([positions for _, positions, _ in loader_pass.seen]))
+            spread = np.unique(seen[np.linspace(0, len(seen) - 1, COUNT).astype(int)])
+            self.items = [loader_pass.dataset[position] for position in spread.tolist()]
+        self.count = len(self.items) or min(COUNT, count_samples(loader_pass.first))
+
+    def padded_samples(self) -> tuple[Any, list[Any]] | None:
+        """The first batch, if it was padded under an attention mask, and its samples alone."""
+        mask = find(self._pass.first, ["attention_mask"])
+        if not self.items or mask is None or to_numpy(mask).all():
+            return None
+        positions = self._pass.seen[0][1][:MOST_PADDED].tolist()
+        items = [self._pass.dataset[position] for position in positions]
+        collate = self._pass.loader.collate_fn
+        return collate(copy_leaves(items)), [collate(copy_leaves([item])) for item in items]
+
+    def batch(self, start: int, stop: int) -> Any:
+        """A fresh copy each time, since a model may work on its input in place."""
+        if self.items:
+            return self._pass.loader.collate_fn(copy_leaves(self.items[start:stop]))
+        first = self._pass.first
+        if point_ends(first) is not None:
+            raise ValueError("a ragged batch cannot be cut")
+        size = count_samples(first)
+
+        def cut(value: Any) -> Any:
+            return (
+                copy_leaves(value[start:stop])
+                if getattr(value, "shape", ())[:1] == (size,)
+                else value
+            )
+
+        return map_leaves(cut, first)

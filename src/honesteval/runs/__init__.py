@@ -1,0 +1,1 @@
+"""From saved predictions to a result, and the life of a run folder. It needs no model."""

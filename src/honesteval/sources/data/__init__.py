@@ -1,0 +1,1 @@
+"""Datasets from arrays, pictures, text and users, and their corruptions."""

@@ -1,0 +1,105 @@
+"""Datasets from array files and from users' own code."""
+
+from collections.abc import Mapping, Sequence, Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
+
+from honesteval._utils.files import file_sha256
+from honesteval.core.batches import OneByOne
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError, unknown
+from honesteval.sources.data.transforms import masks_as_arrays
+from honesteval.sources.files.array_files import read_arrays
+from honesteval.sources.parts import DataParts
+
+
+def arrays(path: str, x_key: str = "x", y_key: str = "y", labelled: bool = True) -> DataParts:
+    """Further arrays of the file, with a value a sample, can be groups or metadata."""
+    file = Path(path).expanduser()
+    content = read_arrays(file)
+    keys = [x_key, y_key] if labelled else [x_key]
+    for key in keys:
+        if key not in content:
+            missing = unknown(f"array of {file.name}", key, content)
+            raise InputError(f"{missing} Set data.x_key and data.y_key.")
+        if content[key].ndim == 0 or content[key].dtype.kind not in "biuf":
+            raise InputError(f"{key} in {file} is no array of numbers.\nSave a row a sample.")
+    x, *y = (content[key] for key in keys)
+    if y and len(y[0]) != len(x):
+        raise InputError(f"{file} has {len(x):,} inputs and {len(y[0]):,} targets.\nSave as many.")
+    record: dict[str, Any] = {"path": str(file.absolute()), "content": file_sha256(file)}
+    if x.dtype == np.float64:  # NumPy's default, which a model in float32 would refuse
+        x, record["transform"] = x.astype(np.float32), "float64 inputs cast to float32"
+    wide = [a.astype(np.int64) if a.dtype.kind == "u" and a.itemsize > 1 else a for a in (x, *y)]
+    dataset = TensorDataset(*(torch.from_numpy(np.require(a, requirements="W")) for a in wide))
+    columns = {k: v for k, v in content.items() if k not in keys and v.shape == (len(x),)}
+    return DataParts(dataset, labels=y[0] if y else None, columns=columns, record=record)
+
+
+def custom(dataset: Any) -> DataParts:
+    """A dataset, or a DataLoader over one. Its `classes` and `columns` are used if it has them."""
+    collate = None
+    if isinstance(dataset, DataLoader):
+        loader: Any = dataset
+        streamed = isinstance(loader.dataset, IterableDataset)
+        if not streamed and len(loader.sampler) != len(loader.dataset):
+            raise InputError("the DataLoader has a sampler.\nReturn a Subset of its dataset.")
+        if not streamed and loader.batch_size is None and isinstance(loader.batch_sampler, Sized):
+            _doubt_left_out(loader)
+        dataset, collate = dataset.dataset, dataset.collate_fn
+    indexed = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    inputs_and_targets = isinstance(dataset, tuple) and all(hasattr(p, "shape") for p in dataset)
+    if inputs_and_targets or not (indexed or isinstance(dataset, IterableDataset)):
+        raise InputError(
+            f"data.dataset gave a {type(dataset).__name__}.\n"
+            "Have it return a torch Dataset or IterableDataset."
+        )
+    classes, columns = getattr(dataset, "classes", None), getattr(dataset, "columns", None)
+    named = isinstance(classes, list | tuple) and all(isinstance(name, str) for name in classes)
+    return DataParts(
+        dataset,
+        class_names=classes if named else None,
+        columns=columns if isinstance(columns, dict) else {},
+        collate=collate,
+    )
+
+
+def _doubt_left_out(loader: Any) -> None:
+    """Only the dataset and the collate function of a user's loader are used."""
+    given = len({repr(i) for batch in loader.batch_sampler for i in batch})
+    size = len(loader.dataset)
+    if given < size:
+        doubt(
+            "ambiguous-split",
+            f"the DataLoader's batch sampler gives {given:,} of its dataset's {size:,} samples, "
+            "and all were evaluated. For a part of them, return a Subset.",
+        )
+
+
+def collate_any_size(items: list[Any]) -> Any:
+    """As torch does, but arrays of different sizes stay lists, for the model to take one by one."""
+    if isinstance(items[0], tuple | list) and any(isinstance(p, Image.Image) for p in items[0][1:]):
+        items = [[inputs, *masks_as_arrays(rest)] for inputs, *rest in items]
+    first = items[0]
+    if _have_same_shapes(items):
+        return default_collate(items)
+    if isinstance(first, Mapping):
+        return {key: collate_any_size([item[key] for item in items]) for key in first}
+    if isinstance(first, tuple | list):
+        return [collate_any_size(list(column)) for column in zip(*items, strict=True)]
+    return OneByOne(torch.as_tensor(item) for item in items)
+
+
+def _have_same_shapes(items: Sequence[Any]) -> bool:
+    """A column at a time, so that only the first item's structure is looked at."""
+    first = items[0]
+    if isinstance(first, Mapping):
+        return all(_have_same_shapes([item[key] for item in items]) for key in first)
+    if isinstance(first, tuple | list):
+        return all(_have_same_shapes(column) for column in zip(*items, strict=False))
+    return len({getattr(item, "shape", None) for item in items}) == 1

@@ -1,0 +1,144 @@
+"""Folders of pictures, read with Pillow alone."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError, listed
+from honesteval.core.predictions.hashing import content_hash
+from honesteval.sources.class_names import match_classes
+from honesteval.sources.parts import DataParts, ModelParts
+
+MAX_PIXELS = 170_000_000  # just under where Pillow itself refuses
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+)
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def open_picture(path: Path) -> Image.Image:
+    """As a viewer shows it, in RGB: turned by its EXIF tag, and without its alpha channel."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow's notes on size and palettes
+            with Image.open(path, formats=_FORMATS) as picture:
+                if picture.width * picture.height > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                upright = ImageOps.exif_transpose(picture)
+                # Pillow gives a 16-bit PGM the mode of 32 bits.
+                deep_pgm = picture.format == "PPM" and picture.mode == "I"
+                if deep_pgm or upright.mode.startswith("I;16"):  # convert() would clip, not scale
+                    upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+                elif upright.mode in ("I", "F"):
+                    raise ValueError("32-bit pixels have no agreed range")
+                return upright.convert("RGB")
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over {MAX_PIXELS:,} pixels.\nScale it down.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(
+            f"the picture {path} cannot be read ({error}).\nReplace it, or move it out."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Pictures:
+    paths: Sequence[Path]
+    labels: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Image.Image, int]:
+        return open_picture(self.paths[index]), self.labels[index]
+
+
+def image_folder(
+    path: str, model: ModelParts, class_names: Sequence[str] | None = None, labelled: bool = True
+) -> DataParts:
+    """A folder for each class. Samples are numbered in the order of their paths."""
+    root = Path(path).expanduser()
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder.\nSet data.path to a folder of class folders.")
+    files = list(_files(root))
+    paths = [file for file in files if file.suffix.lower() in SUFFIXES]
+    if others := [file.relative_to(root) for file in files if file.suffix.lower() not in SUFFIXES]:
+        doubt(
+            "skipped-files",
+            f"{len(others):,} files in {root} are not pictures, and are left out: "
+            f"{listed(others)}. Convert those that are samples, and move the others out.",
+        )
+    if not paths:
+        raise InputError(
+            f"{root} holds no pictures.\nThese endings are read: {', '.join(SUFFIXES)}"
+        )
+    if broken := [file.relative_to(root) for file in paths if not file.exists()]:
+        raise InputError(
+            f"{len(broken):,} pictures in {root} are links to nothing ({listed(broken, 3)}).\n"
+            "Fetch the files that they stand for, or move them out."
+        )
+    listing = [f"{file.relative_to(root).as_posix()} {file.stat().st_size}" for file in paths]
+    record = {"path": str(root.absolute()), "content": f"{content_hash(listing):016x}"}
+    if not labelled:
+        return DataParts(Pictures(paths, [0] * len(paths)), record=record)
+    if loose := [file.name for file in paths if file.parent == root]:
+        raise InputError(
+            f"{len(loose):,} pictures in {root} are in no class folder ({listed(loose, 3)}).\n"
+            "Put each in a folder named for its class."
+        )
+    folders = [entry.name for entry in _entries(root) if entry.is_dir()]
+    indices, names = _classes(folders, class_names or model.labels, bool(class_names))
+    labels = [indices[file.relative_to(root).parts[0]] for file in paths]
+    parts = DataParts(Pictures(paths, labels), class_names=names, labels=np.array(labels))
+    # As pairs, since the value of a key such as `pass` would be masked as a secret.
+    parts.record = {**record, "folders": list(indices.items())}
+    return parts
+
+
+def _entries(folder: Path) -> list[Path]:
+    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    return sorted((e for e in entries if e.name.lower() not in _CLUTTER), key=lambda e: e.name)
+
+
+def _files(folder: Path) -> Any:
+    for entry in _entries(folder):
+        yield from _files(entry) if entry.is_dir() else [entry]
+
+
+def _classes(
+    folders: list[str], known: Sequence[str] | None, declared: bool
+) -> tuple[dict[str, int], Sequence[str] | None]:
+    """Each folder's class index, and the names of all classes if the folders settle them."""
+    by_order = {folder: index for index, folder in enumerate(folders)}
+    numbered = all(folder.isdecimal() for folder in folders)
+    if known is None and not numbered:
+        return by_order, folders
+    synsets = all(re.fullmatch(r"n\d{8}", folder) for folder in folders)
+    if synsets and not declared and len(folders) == len(known or ()):
+        return by_order, known  # ImageNet's classes are numbered in the order of their synsets
+    indices = match_classes(folders, known, "class folders")
+    if known is None and sorted(indices) != indices:
+        doubt(
+            "ambiguous-classes",
+            "the class folders are taken as class numbers, so 10 comes after 9. A model trained "
+            "with torchvision's ImageFolder has 10 after 1: if so, set data.class_names in "
+            "that order.",
+        )
+    return dict(zip(folders, indices, strict=True)), known

@@ -1,0 +1,129 @@
+"""`data=text_table`: labelled sentences, or pairs of them, from a table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from honesteval._utils.files import file_sha256
+from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError, listed, unknown
+from honesteval.core.labels import MAX_CLASSES
+from honesteval.sources.class_names import candidates, match_classes, whole_number
+from honesteval.sources.files.tables import Table, read_table
+from honesteval.sources.models.heads import check_evaluator_fits
+from honesteval.sources.parts import DataParts, ModelParts
+
+TEXTS = ("text", "sentence", "review", "content", "tweet", "comment", "document", "message")
+LABELS = ("label", "labels", "target", "class", "gold_label", "category", "sentiment", "y")
+PAIRS = (
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("text", "text_pair"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+)
+
+
+def text_table(
+    path: str,
+    model: ModelParts,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    pair_column: str | None = None,
+    class_names: Sequence[str] | None = None,
+    sheet: str | None = None,
+    labelled: bool = True,
+) -> DataParts:
+    """Items are `(text, label)` or `((text, pair), label)`. Usual column names need no option."""
+    table = read_table(path, sheet)
+    if text_column is None and pair_column is None:
+        pairs = [pair for pair in PAIRS if all(name in table for name in pair)]
+        text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
+    used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
+    if labelled:
+        used["label_column"] = _column(table, label_column, LABELS, "label_column")
+    if pair_column is not None:
+        used["pair_column"] = table.name(pair_column)
+    if len(set(used.values())) < len(used):
+        raise InputError(f"{listed(used)} name the same column twice.\nGive each its own.")
+    known = class_names or model.labels
+    labels = np.zeros(len(table), int)
+    if labelled:
+        labels = _targets(table, used["label_column"], known, model)
+    inputs: Sequence[object] = table.text(used["text_column"])
+    if pair_column is not None:
+        inputs = list(zip(inputs, table.text(pair_column), strict=True))
+    source = {"path": str(table.path.absolute()), "sha256": file_sha256(table.path)}
+    return DataParts(
+        dataset=list(zip(inputs, labels.tolist(), strict=True)),
+        n_classes=len(known) if known else None,
+        class_names=known,
+        labels=labels,
+        columns=_Columns(table, [name for name in table.names if name not in used.values()]),
+        record={"name": table.path.name, "file": {**source, **table.form, **used}},
+    )
+
+
+def _column(table: Table, given: str | None, usual: Sequence[str], option: str) -> str:
+    found = table.find(*usual) if given is None else [given]
+    if len(found) != 1:
+        raise InputError(
+            f"{table.path} has {'several' if found else 'no'} columns with a usual name for "
+            f"{option}; it has {listed(map(repr, found or table.names), 12)}.\nSet data.{option}."
+        )
+    return table.name(found[0])
+
+
+def _targets(table: Table, column: str, known: Sequence[str] | None, model: ModelParts) -> Array:
+    """Class indices, or the numbers that a regression head predicts."""
+    try:
+        return _indices(table, column, known)
+    except InputError:
+        if model.head and "regression" in model.head.evaluators and table.is_numeric(column):
+            return table.numbers(column)
+        check_evaluator_fits(model.head, "classification")  # the likelier cause
+        raise
+
+
+def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:
+    labels = table.labels(column, known or ())
+    distinct, codes = np.unique(labels, return_inverse=True)
+    found = [str(label) for label in distinct.tolist()]
+    if known is None and labels.dtype.kind != "i":
+        raise InputError(
+            f"the labels in {table.path} are words ({listed(map(repr, found))}), and the model "
+            "does not name its classes.\nSet data.class_names=[...] in the order of its outputs."
+        )
+    try:
+        return np.array(match_classes(found, known, f"the labels in column {column!r}"))[codes]
+    except InputError as error:
+        lost = np.array([len(match) != 1 for match in candidates(found, known or ())])
+        indices = range(len(known) if known else MAX_CLASSES)
+        outside = np.array(
+            [(n := whole_number(name)) is None or n not in indices for name in found]
+        )
+        lost = lost & outside if (lost & outside).any() else lost
+        raise InputError(f"{table.where(int(lost[codes].argmax()))}: {error}") from None
+
+
+class _Columns(Mapping[str, Array]):
+    """Read when asked for, so that a gap in a column that nobody uses is no error."""
+
+    def __init__(self, table: Table, names: list[str]) -> None:
+        self._table, self._names = table, names
+
+    def __contains__(self, name: object) -> bool:
+        return any(found in self._names for found in self._table.find(str(name)))
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self:
+            raise unknown(f"column of {self._table.path}", name, self._names)
+        return self._table.keys(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

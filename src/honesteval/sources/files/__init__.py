@@ -1,0 +1,1 @@
+"""Tables and array files as people save them."""

@@ -1,0 +1,1 @@
+"""Networks from hubs and from users, and their checkpoints."""

@@ -1,0 +1,110 @@
+"""A classifier of transformers, in float32, with trained weights in every layer."""
+
+import contextlib
+import importlib.util
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError, import_extra, listed
+from honesteval.sources.models.heads import head_of, what_fits
+from honesteval.sources.models.hub import hub_record, loading
+from honesteval.sources.models.tensors import same_values
+from honesteval.sources.parts import Head, ModelParts
+
+# Left over from pretraining, or buffers that older releases saved.
+_NOT_NEEDED = re.compile(r"pooler|position_ids|^cls\.|lm_head|attn\.(masked_)?bias|inv_freq")
+
+
+@contextlib.contextmanager
+def from_hub(repo: str) -> Iterator[Any]:
+    transformers = import_extra("transformers", "hf")
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # what matters of its report is raised below
+    transformers.logging.disable_progress_bar()
+    try:
+        with loading(repo):
+            yield transformers
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def classifier(auto: Any, repo: str, revision: str | None, has_checkpoint: bool) -> ModelParts:
+    """`auto` is the class that builds it, such as `AutoModelForImageClassification`."""
+    transformers = import_extra("transformers", "hf")
+    base = _base_of_adapter(transformers, repo, revision)
+    source = {"revision": revision, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(
+        base or repo, **(source if base in (None, repo) else {"trust_remote_code": False})
+    )
+    head = head_of(config)
+    if head is not None and type(config) not in auto._model_mapping:
+        raise _no_classifier(repo, head, "transformers has no classifier of its architecture")
+    # Since version 5, the default is the dtype of the file.
+    dtype = {} if transformers.__version__.startswith("4.") else {"dtype": torch.float32}
+    net, report = auto.from_pretrained(repo, output_loading_info=True, **source, **dtype)
+    missing = {key for key in report["missing_keys"] if "num_batches_tracked" not in key}
+    if base is not None and not has_checkpoint:
+        missing |= _drawn_at_random(net, auto.from_pretrained(repo, **source, **dtype))
+    if not has_checkpoint:
+        if missing:
+            cause = f"it has no weights for {listed(sorted(missing), 3)}, which would stay random"
+            raise _no_classifier(repo, head, cause)
+        _doubt_unused(repo, report["unexpected_keys"])
+    head = head_of(config, is_fine_tuned=True)
+    if head is not None and (has_checkpoint or base is not None):
+        # The config describes the repo's own weights, and not those that were laid over them.
+        head = replace(head, is_certain=False)
+    labels = [net.config.id2label[index] for index in range(net.config.num_labels)]
+    unnamed = len(labels) < 2 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels)
+    return ModelParts(
+        net,
+        pretrained=True,
+        labels=None if unnamed else labels,
+        head=head,
+        record=hub_record(repo, revision, has_checkpoint),
+    )
+
+
+def _base_of_adapter(transformers: Any, repo: str, revision: str | None) -> str | None:
+    """The model that a PEFT adapter is laid over; None for any other repo."""
+    file = transformers.utils.find_adapter_config_file(repo, revision=revision)
+    if file is None:
+        return None
+    if importlib.util.find_spec("peft") is None:  # transformers would pass over the adapter
+        raise InputError(f"{repo} is a PEFT adapter, and peft is not installed.\npip install peft")
+    if Path(repo, "config.json").is_file():
+        return repo
+    return json.loads(Path(file).read_bytes())["base_model_name_or_path"]
+
+
+def _drawn_at_random(first: torch.nn.Module, second: torch.nn.Module) -> set[str]:
+    """What differs between two loads. Under an adapter, the base's missing keys go unreported."""
+    again = second.state_dict()
+    differing = {k for k, value in first.state_dict().items() if not same_values(value, again[k])}
+    return {name for name in differing if ".original_module." not in name}  # PEFT replaces those
+
+
+def _no_classifier(repo: str, head: Head | None, cause: str) -> InputError:
+    remedy = "Name a model that is fine-tuned for classification, or set model.checkpoint."
+    if head is None or head.is_pretraining or "classification" in head.evaluators:
+        return InputError(f"{repo} is no trained classifier: {cause}.\n{remedy}")
+    own_network = " Build its network with model=custom." if head.evaluators else ""
+    return InputError(f"{repo} is for {head.does}: {cause}.\n{what_fits(head)}{own_network}")
+
+
+def _doubt_unused(repo: str, unexpected: Any) -> None:
+    if unused := sorted(key for key in unexpected if not _NOT_NEEDED.search(key)):
+        doubt(
+            "ambiguous-weights",
+            f"{len(unused):,} tensors of {repo} have no place in the network that its config "
+            f"builds ({listed(unused, 3)}). If it was trained with a class of its own, build that "
+            "with model=custom. If they play no part, name the weights' file as model.checkpoint "
+            "and them in model.ignore_tensors.",
+        )

@@ -1,1 +1,0 @@
-"""Prediction files made elsewhere: which column is what, and what `score` is to be given."""

@@ -1,0 +1,1 @@
+"""What tasks of any kind share."""

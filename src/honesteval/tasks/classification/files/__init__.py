@@ -1,0 +1,1 @@
+"""A classifier's prediction files: their classes, labels and score columns."""

@@ -1,0 +1,89 @@
+"""A classifier's rows and metrics after a method that is fitted on the calibration set."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from honesteval.core.arrays import Array, Fields, take
+from honesteval.core.errors import InputError
+from honesteval.core.metric import Metric
+from honesteval.core.options import to_spec
+from honesteval.core.predictions.store import Predictions
+from honesteval.core.score import Check
+from honesteval.core.sets import Fitted
+from honesteval.core.weights import Rows
+from honesteval.posthoc.conformal import SET_METRICS, Conformal
+from honesteval.posthoc.method import Method, of_label
+from honesteval.tasks.classification.metrics import CLASSWISE_ECE, Classifier
+
+CALIBRATION = "calibration"
+
+
+def refuse_without_calibration(method: Method | None, roles: Sequence[str]) -> None:
+    if method is not None and CALIBRATION not in roles:
+        raise InputError(
+            f"post_processing={method.name} needs a calibration set; it is never fitted on the "
+            "test set.\nEvaluate with calibration= (in Hydra, data.calibration=val), on samples "
+            "that the model was not trained on."
+        )
+
+
+class PostProcessed:
+    def __init__(
+        self,
+        method: Method,
+        classifier: Classifier,
+        saved: Predictions,
+        extras: Sequence[str],
+        seed: int,
+    ) -> None:
+        self._classifier, self._saved, self._extras = classifier, saved, extras
+        self._fit = method.fit(self._calibration, seed)
+        self.gives_sets = isinstance(method, Conformal)
+        self.title = f"after {method.name}"
+        self._method = method
+        # Only alpha changes what the numbers mean, so two methods can be compared.
+        alpha = f"Conformal, at alpha={method.alpha}." if isinstance(method, Conformal) else ""
+        self._note = alpha or "After post-processing."
+
+    def as_fitted(self) -> Fitted:
+        return Fitted(
+            model=self,
+            values={"post_processing": to_spec(self._method), **self._fit.values},
+            scores={f"post/{key}": score for key, score in self._fit.scores.items()},
+            warnings=[Check("post-processing", problem) for problem in self._fit.problems],
+        )
+
+    def _calibration(self, measure: Callable[[Fields], Fields]) -> Fields:
+        def with_labels(fields: Fields) -> Fields:
+            return {**measure(self._in_range(fields)), "targets": fields["targets"]}
+
+        table = self._saved.table(CALIBRATION, with_labels)
+        kept = self._classifier.labelled(table["targets"], CALIBRATION)
+        return table if kept.all() else take(table, kept)
+
+    def _in_range(self, fields: Fields) -> Fields:
+        """Rows with an ignored label are measured against any class, and left out afterwards."""
+        return {**fields, "targets": np.clip(fields["targets"], 0, self._classifier.n_classes - 1)}
+
+    def measure(self, fields: Fields) -> Fields:
+        after = self._fit.apply(fields)
+        labels: Fields = {key: fields[key] for key in ("ids", "targets") if key in fields}
+        if not self.gives_sets:
+            keep_probs = CLASSWISE_ECE in self._extras
+            return self._classifier.measure({**labels, "logits": after}, keep_probs)
+        rows = {**labels, "set_size": after.sum(axis=1)}
+        if "targets" in fields:
+            rows["covered"] = of_label(after, self._in_range(fields)["targets"])
+        return rows
+
+    def ood_score(self, fields: Fields) -> Array:
+        rows = self.measure(fields)
+        if not self.gives_sets:
+            return -rows["certainty"]
+        # An empty set says that no class fits, which is further outside than any doubt.
+        return np.where(rows["set_size"] > 0, rows["set_size"], self._classifier.n_classes + 1.0)
+
+    def metrics(self, rows: Rows) -> list[Metric]:
+        own = SET_METRICS if self.gives_sets else self._classifier.metrics(rows, self._extras)
+        return [metric.under("post/", self._note) for metric in own]

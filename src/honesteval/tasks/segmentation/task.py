@@ -1,0 +1,337 @@
+"""The segmentation task. docs/segmentation.md gives the saved fields."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Interval
+
+from honesteval.core.arrays import Array, Fields, to_numpy
+from honesteval.core.batches import leaves, point_ends
+from honesteval.core.checks import LATER_CHECKS
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError, sample_name, warn
+from honesteval.core.exhibits import Confusion, Figure, Table
+from honesteval.core.metric import Metric, Panel
+from honesteval.core.predictions.hashing import label_hashes
+from honesteval.core.predictions.store import TEST, Predictions
+from honesteval.core.reading import Batch
+from honesteval.core.score import Check, Scores
+from honesteval.core.sets import Sets
+from honesteval.core.task import Given, Setup
+from honesteval.core.weights import Rows
+from honesteval.metrics.confusion import AbsentClasses, ClassMeans
+from honesteval.tasks._common import criteria
+from honesteval.tasks._common.class_task import TaskWithClassMeans
+from honesteval.tasks._common.further_sets import (
+    idle_without_ood,
+    severity_figures,
+    without_ood_keys,
+)
+from honesteval.tasks._common.titles import UNCERTAINTY_FAMILIES, UNCERTAINTY_WORDS
+from honesteval.tasks._dense import dense
+from honesteval.tasks._dense.class_counts import class_means, confusion_of
+from honesteval.tasks._dense.exhibits import worst_first
+from honesteval.tasks._dense.label_maps import compact, whole_numbers
+from honesteval.tasks.segmentation import exhibits, inputs, pixel_metrics
+from honesteval.tasks.segmentation.checks import absent_classes, all_checks
+from honesteval.tasks.segmentation.segmenter import KINDS, SKETCHES, Segmenter
+
+if TYPE_CHECKING:
+    from honesteval.sources.files.prediction_file import PredictionFile
+
+_RAW = ("targets", *KINDS, "confidence")
+_UNEVEN = (*_RAW, *SKETCHES, "confusion")
+_SUMMARY_OPTIONS = tuple(field.name for field in dataclasses.fields(Segmenter))
+
+
+@dataclass(frozen=True)
+class Segmentation(TaskWithClassMeans):
+    """Semantic segmentation of images, volumes or points: mIoU, and calibration by pixel.
+
+    Args:
+        n_classes: The number of the output's channels. One logit means two classes.
+        class_names: A name for each class, in the order of the channels.
+        absent_classes: What a class that is neither labelled nor predicted does to the means: it
+            scores "zero", or they "skip" it.
+        ignore_index: The label of pixels that count nowhere.
+        output: Whether the model gives "logits" or "probs". Integers are taken for a label map.
+        class_axis: Where the output has its classes: 1, as in (N, C, H, W), or -1, as in
+            (N, T, C). By default images have them on axis 1, and for points their shapes tell.
+        exclude_classes: Left out of the means, by index or by name. Their pixels still count
+            against the other classes.
+        n_bins: Of the calibration errors.
+        metric_subsampling_rate: The share of pixels on which the metrics of scores are measured.
+        ensemble: The output has members on axis 1, as `Ensemble` and `MCDropout` give it.
+        ood_labels: Labels from `n_classes` up mark out-of-distribution pixels.
+        ood_criterion: What tells such pixels; as for `Classification`.
+        save: What a run keeps of each image: a "summary", also the label "maps", or the "logits".
+
+    Example:
+        >>> labels, predicted = np.array([[[0, 0], [1, 1]]]), np.array([[[0, 1], [1, 1]]])
+        >>> result = he.score(he.Segmentation(2), targets=labels, predictions=predicted)
+        >>> round(result.metrics["seg/mIoU"].value, 2)
+        0.58
+    """
+
+    name = "segmentation"
+    roles = ("ood", "shift")
+    lead = ("seg/mIoU", "seg/mAcc", "cal/ECE", "ood/AUROC")
+    families = {"seg/": "Segmentation", **UNCERTAINTY_FAMILIES}
+    metric_words = {"seg/mIoU": "mean IoU", "seg/mAcc": "mean class accuracy", **UNCERTAINTY_WORDS}
+    lenient_checks = LATER_CHECKS
+    ensemble_option = "ensemble"
+    file_flags = ("probs", "logits", "classes")
+
+    _: KW_ONLY
+    absent_classes: AbsentClasses = "skip"
+    ignore_index: int | None = 255
+    output: Literal["logits", "probs"] = "logits"
+    class_axis: Literal[1, -1] | None = None
+    exclude_classes: tuple[int | str, ...] = ()
+    n_bins: Annotated[int, Interval(ge=1, le=1000)] = 15
+    metric_subsampling_rate: Annotated[float, Interval(gt=0, le=1)] = 1.0
+    ensemble: bool = False
+    ood_labels: bool = False
+    ood_criterion: criteria.Criterion = "msp"
+    save: Literal["summary", "maps", "logits"] = "summary"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        excluded = inputs.class_indices(self.exclude_classes, self.names)
+        object.__setattr__(self, "exclude_classes", excluded)
+        if len(self._means.left_out) == self.n_classes:
+            raise InputError("every class is left out of the means.\nShorten exclude_classes.")
+        if self.ood_criterion == "post_processing":
+            raise InputError("segmentation has no post-processing.\nUse another ood_criterion.")
+        for check in self._void_is_a_class():
+            warn(check.message)  # now, before the model runs
+
+    def _void_is_a_class(self) -> list[Check]:
+        message = (
+            f"class 255 of {self.n_classes:,} is ignored, since that is the default "
+            "ignore_index. If it is a real class, set ignore_index to your void label or None."
+        )
+        is_class = self.ignore_index == 255 and self.n_classes > 255
+        return [Check("ambiguous-classes", message)] if is_class else []
+
+    @property
+    def output_kind(self) -> str:
+        return self.output
+
+    @property
+    def _segmenter(self) -> Segmenter:
+        return Segmenter(**{option: getattr(self, option) for option in _SUMMARY_OPTIONS})
+
+    @property
+    def _means(self) -> ClassMeans:
+        left_out = {*self.exclude_classes, self.ignore_index}
+        classes = tuple(c for c in range(self.n_classes) if c in left_out)
+        return class_means(self.n_classes, self.absent_classes, classes)
+
+    @classmethod
+    def output_width(cls, options: Mapping[str, Any], setup: Setup) -> int | None:
+        output, target = setup.try_model()
+        ensemble, class_axis = bool(options.get("ensemble")), options.get("class_axis")
+        return inputs.output_width(output, target, ensemble, class_axis)
+
+    @staticmethod
+    def read_file(file: "PredictionFile") -> None:
+        from honesteval.tasks.segmentation.files import read  # imports pyarrow
+
+        read(file)
+
+    def idle_options(self, roles: Sequence[str]) -> Mapping[str, str]:
+        return {} if self.ood_labels else idle_without_ood(roles)
+
+    def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
+        criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble)
+        if self.ood_labels and "ood" in roles:
+            raise InputError(
+                "ood_labels=True and an unnamed OOD set would both be reported as ood/, and the "
+                "labels of an OOD set are ignored.\nEvaluate images with OOD labels as the test "
+                "set or as a shifted one; or name the OOD set, as in ood={'photos': loader}."
+            )
+        self._metrics(["bins"], roles, extras)
+
+    def fixed_options(self, saved: Predictions) -> Mapping[str, str]:
+        kept = next(saved.shards(TEST))
+        fixed: dict[str, str] = {}
+        if "confusion" in kept:
+            fixed |= dict.fromkeys(("ignore_index", "ood_labels"), "save=maps")
+        if "bins" in kept:
+            fixed |= dict.fromkeys(_SUMMARY_OPTIONS, "save=logits")
+        return fixed | dict.fromkeys(("n_classes", "output", "class_axis", "ensemble"), "")
+
+    def read(self, output: Any, target: Any, batch: Batch) -> dict[str, list[Any]]:
+        # An OOD set's labels are ignored, but label maps still give the size to resize to.
+        has_maps = batch.labelled or any(leaf.ndim > 1 for leaf in leaves(target))
+        as_labelled = dataclasses.replace(batch, role=TEST) if has_maps else batch
+        outputs, targets = dense.batch_units(output, target, as_labelled, batch.prediction)
+        if batch.raw is None:  # from an `Accumulator`, which has no offsets to show events
+            _warn_of_single_points(target)
+        kind = "predictions" if inputs.holds_integers(outputs[0]) else self.output
+        return self._aligned(kind, outputs, targets, batch)
+
+    def adopt(self, given: Given) -> dict[str, list[Any]]:
+        _warn_of_single_points(given.targets)
+        n = len(given.ids)
+        targets = dense.by_unit(given.targets, n, "targets")
+        outputs = dense.by_unit(given.values, n, "values")
+        fields = self._aligned(given.kind, outputs, targets, given.batch)
+        if given.confidence is not None:
+            maps = dense.by_unit(given.confidence, n, "confidence")
+            fields["confidence"] = list(
+                map(inputs.confidence_map, maps, fields["targets"], given.ids)
+            )
+        return fields
+
+    def _aligned(
+        self, kind: str, outputs: list[Any], targets: list[Any], batch: Batch
+    ) -> dict[str, list[Any]]:
+        """Each unit's labels, and its output with the classes first and still on its device."""
+        labels: list[Array | None]
+        if batch.labelled:
+            labels = [whole_numbers(t, i, "label") for t, i in zip(targets, batch.ids, strict=True)]
+        else:
+            labels = [inputs.size_giving_map(target) for target in targets]
+        if kind != "predictions":
+            cut = point_ends(batch.raw) is not None
+            layout = inputs.ScoreLayout(self.n_classes, self.ensemble, self.class_axis, batch, cut)
+            values = list(map(layout.classes_first, outputs, labels, batch.ids))
+        elif batch.labelled and not self.ensemble:
+            values = list(map(inputs.label_map, outputs, labels, batch.ids))
+        else:
+            raise InputError(
+                f"the output for {sample_name(batch.ids[0])} is a label map, and OOD sets and "
+                "ensembles need scores.\nGive logits or probabilities."
+            )
+        return {kind: values, "targets" if batch.labelled else "size_of": labels}
+
+    def measure_on_device(self, fields: Mapping[str, Any], batch: Batch) -> Fields:
+        units = dense.each_unit({"ids": batch.ids, **fields})
+        return dense.stacked((self._kept(unit, batch.seed) for unit in units), _UNEVEN)
+
+    def _kept(self, unit: dict[str, Any], seed: int) -> Fields:
+        """What is saved of it. It is summarised in any case, so that bad input fails early."""
+        if (size_of := unit.get("size_of")) is not None:
+            resized = dense.resized(unit[self.output], size_of.shape, unit["ids"])
+            unit = {**unit, self.output: resized}
+        kept, predicted = self._segmenter.summarise(unit, seed)
+        if self.save == "logits":
+            kept = {key: to_numpy(unit[key]) for key in _RAW if key in unit}
+        if (labels := unit.get("targets")) is None:
+            return kept
+        confusion = self._segmenter.confusion(labels, predicted, unit["ids"])
+        if self.save == "summary":
+            kept["confusion"] = confusion
+        else:
+            kept["targets"] = compact(labels)
+        if self.save == "maps":
+            kept["predictions"] = compact(predicted)
+        hashed = {"label_hashes": label_hashes(labels[None])[0]}
+        return kept | hashed | self._segmenter.previews(labels, predicted)
+
+    def measure(self, fields: Fields, sets: Sets) -> Fields:
+        """A shard's rows, from the rawest that it holds."""
+        summary = {key: column for key, column in fields.items() if key not in _RAW}
+        if summary.keys() == fields.keys():
+            return summary
+
+        def summarise(unit: dict[str, Any]) -> Fields:
+            made, predicted = self._segmenter.summarise(unit, sets.seed)
+            if "targets" in unit:
+                labels = unit["targets"]
+                made["confusion"] = self._segmenter.confusion(labels, predicted, unit["ids"])
+            return made
+
+        return summary | dense.stacked(map(summarise, dense.each_unit(fields)), _UNEVEN)
+
+    def select_rows(self, rows: Rows, name: str, sets: Sets) -> Rows:
+        has_labels = np.array([len(cells) > 0 for cells in rows["confusion"]])
+        if not has_labels.any():
+            raise InputError(
+                f"no pixel of the {name} set has a class (ignore_index is "
+                f"{self.ignore_index}).\nEvaluate on a split that has labels."
+            )
+        return rows.take(has_labels)
+
+    def metrics(self, sets: Sets) -> list[Metric]:
+        return self._metrics(sets.test, sets.names, sets.requested)
+
+    def _metrics(self, columns: Any, names: Sequence[str], extras: Sequence[str]) -> list[Metric]:
+        counted = pixel_metrics.count_metrics(self._means)
+        scored = pixel_metrics.score_metrics(columns, self.n_bins, [])
+        own = {metric.key for metric in counted + scored}
+        others = without_ood_keys(extras, [*names, "ood"] if self.ood_labels else names)
+        extras = [key for key in others if key not in own]
+        return counted + self._noted(pixel_metrics.score_metrics(columns, self.n_bins, extras))
+
+    def _noted(self, metrics: list[Metric], prefix: str = "") -> list[Metric]:
+        rate = self.metric_subsampling_rate
+        note = "Over all pixels." if rate == 1 else f"Over a seeded {100 * rate:g}% of the pixels."
+        return [metric.under(prefix, note) for metric in metrics]
+
+    def panels(self, sets: Sets) -> list[Panel]:
+        metrics = self.metrics(sets)
+        panels = [Panel(sets.test, metrics, TEST)]
+        criterion = criteria.criterion_name(self.ood_criterion)
+        of_detection = pixel_metrics.detection_metrics(sets.requested, criterion)
+        for name, (both, outside) in sets.once(self._detections).items():
+            of_outside = pixel_metrics.outside_metrics(outside)
+            panels.append(Panel(both, self._noted(of_detection, f"{name}/")))
+            panels.append(Panel(outside, self._noted(of_outside, f"{name}/")))
+        if "entropy" in sets.test:
+            metrics = metrics + self._noted([pixel_metrics.entropy("Entropy")])
+        return panels + sets.under_shift(metrics)
+
+    def _detections(self, sets: Sets) -> dict[str, tuple[Rows, Rows]]:
+        """By prefix: rows with pixels of both kinds, and the rows that hold those outside."""
+        found = {}
+        for name in [TEST, *sets.named("shift")] if self.ood_labels else ():
+            if "ood/scores" in (rows := sets.all_rows(name)):
+                found["ood" if name == TEST else f"{name}/ood"] = rows, rows
+        for name in sets.named("ood"):
+            outside = sets.all_rows(name)
+            found[name] = pixel_metrics.against(sets.all_rows(TEST), outside), outside
+        return found
+
+    def checks(self, sets: Sets) -> list[Check]:
+        return all_checks(sets.test, self._means, self.names, self.ignore_index)
+
+    def slice_checks(self, rows: Rows) -> list[Check]:
+        return absent_classes(rows, self._means, self.names)
+
+    def warnings(self, sets: Sets) -> list[Check]:
+        if self.ood_criterion != "energy" or not sets.once(self._detections):
+            return self._void_is_a_class()
+        scores = np.concatenate(sets.test["ood/scores"])
+        return self._void_is_a_class() + criteria.void_energy(self.ood_criterion, scores)
+
+    def confusion(self, sets: Sets) -> Confusion:
+        return confusion_of(sets.test, self.names)
+
+    def tables(self, sets: Sets) -> dict[str, Table]:
+        return exhibits.tables(sets.test, self._means, self.names)
+
+    def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
+        detections = {name: both for name, (both, _) in sets.once(self._detections).items()}
+        return [
+            *exhibits.count_figures(sets.predictions, sets.test, self._means, self.names),
+            *exhibits.score_figures(sets.test, detections),
+            *severity_figures(scores, ["seg/mIoU", "cal/ECE"]),
+        ]
+
+    def mistakes(self, sets: Sets) -> Table:
+        return worst_first(exhibits.per_sample(sets.test, self._means), "mIoU")
+
+
+def _warn_of_single_points(targets: Any) -> None:
+    if getattr(targets, "ndim", 0) == 1 and targets.dtype != object:
+        doubt(
+            "ungrouped-samples",
+            "each label was given as a sample of its own, so intervals would resample single "
+            "points and be far too narrow. Give a list with an array for each image or event.",
+        )

@@ -1,0 +1,1 @@
+"""DynVision's file formats, read and written."""

@@ -1,0 +1,265 @@
+"""No config key is ignored in silence: each has an effect, a warning or a refusal."""
+
+import dataclasses
+import itertools
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import blobs
+
+import honesteval as he
+from honesteval.app.build import config
+from honesteval.core.registry import task_class
+from honesteval.report import files
+
+CODE = """
+import torch
+from torch.utils.data import TensorDataset, default_collate, get_worker_info
+
+
+class Net(torch.nn.Module):
+    '''Its answers show the size of its batch.'''
+
+    def __init__(self, width=3):
+        super().__init__()
+        self.drop, self.head = torch.nn.Dropout(0.2), torch.nn.Linear(3, width)
+
+    def forward(self, x):
+        logits = self.head(self.drop(x)) * (1 + 1e-6 * len(x))
+        return {"logits": logits, "other": -logits}
+
+
+class Skewed(torch.nn.Module):
+    def __init__(self, stride=1):
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, x):
+        x = x[..., :: self.stride] if self.stride > 1 else x
+        return torch.distributions.Gamma(2 + x.mean(dim=1).abs(), 1.0)
+
+
+class Rows(TensorDataset):
+    '''Its items show whether a worker read them.'''
+
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return x + (get_worker_info() is not None), y, y.clamp(max=1)
+
+
+def rows(split="test", n=90):
+    generator = torch.Generator().manual_seed(len(split))
+    y = torch.arange(n) % 3
+    data = Rows(torch.randn(n, 3, generator=generator) + 2 * torch.eye(3)[y], y)
+    data.columns = {"site": torch.arange(n) % 2, "patient": torch.arange(n) // 3}
+    return data
+
+
+def halved(items):
+    x, *rest = default_collate(items)
+    return x / 2, *rest
+
+
+def step(model, batch):
+    return model(batch[0] / 2), batch[1]
+"""
+NET = "model=custom model.net._target_=keyed.Net"
+OWN = f"{NET} model.checkpoint=a.pt data=custom data.dataset._target_=keyed.rows"
+BINARY = f"{NET} model.net.width=2 data=arrays data.path=a.npz data.keep_classes=[0,1]"
+ARRAYS = f"{NET} model.checkpoint=a.pt data=arrays data.path=a.npz"
+SHIFTED = f"{ARRAYS} data.shift.path=b.npz"
+FITTED = f"{ARRAYS} data.calibration.path=b.npz"
+DIGITS = "data.limit=40"
+SCENES = "evaluator=segmentation data.limit=4"
+DIABETES = "evaluator=regression data.limit=40"
+DEPTH = "evaluator=pixel_regression data.limit=2"
+SKEWED = "model=custom model.net._target_=keyed.Skewed"
+INSTANCES = "evaluator=instance_segmentation data.limit=4"
+PROBE = "experiment=probe data.limit=60 evaluator.grid=[1]"
+MASKED = "experiment=reconstruction data.limit=8"
+TEMPORAL = (
+    "evaluator=temporal model=digits_rnn_self data.limit=8 "
+    "data.stimulus={name:StimulusDuration,dsteps:4,stim:2,intro:1}"
+)
+LAYERS = f"{TEMPORAL} evaluator.layers=[V1]"
+
+# For each config that is changed: the changes, under what each must bring about.
+CHANGES = {
+    OWN: {
+        "effect": """seed=1 snapshot=true model.name=m model.checkpoint=b.pt model.mc_dropout=2
+            data.name=d data.revision=2 data.batch_size=7 data.num_workers=1 data.limit=30
+            data.class_names=[a,b,c] data.transform.std=2 data.collate._target_=keyed.halved
+            data.keep_classes=[0,1] data.groups=patient data.metadata=site
+            data.sample_weight=patient data.pretrain.dataset.split=a data.train.dataset.split=a
+            data.calibration.dataset.split=a data.ood.dataset.split=a data.shift.dataset.split=a
+            evaluator.metrics=cls/Top2Acc evaluator.intervals=true evaluator.lead=cls/NLL
+            evaluator.output_key=other evaluator.target_key=2 evaluator.previews=false
+            evaluator.step=keyed.step evaluator.precision=bf16 evaluator.class_names=[a,b,c]
+            evaluator.absent_classes=skip evaluator.ignore_index=1 evaluator.top_k=2
+            evaluator.n_bins=3 evaluator.grouping_loss=true""",
+        "check": "data.split=val",
+        "warning": """data.severities=[1] evaluator.ood_criterion=energy
+            evaluator.top_k=3""",
+        "refusal": """model.source=timm model.checkpoint_key=ema data.source=arrays data.n_classes=4
+            data.severity=1 data.shift.split=val data.ood.split=train data.train=train
+            data.collate.size=2 data.class_names=[true,false,c] data.keep_classes=[true]
+            evaluator.task=probe evaluator.device=nowhere evaluator.n_classes=4
+            evaluator.output=probs evaluator.ensemble=true evaluator.threshold=0.3
+            evaluator.post_processing=temperature resume=nowhere analysis.nothing=1""",
+    },
+    f"{OWN} data.split=val": {"effect": "data.dataset.split=val"},
+    f"{OWN} evaluator.n_classes=3": {"warning": "data.n_classes=4"},
+    f"{OWN} evaluator.strict=true": {"warning": "evaluator.checks=false"},
+    BINARY: {
+        "effect": """evaluator.positive=0 evaluator.threshold=0.3 evaluator.checks=false
+            model.pretrained=true""",
+        "check": "model.checkpoint_key=ema model.ignore_tensors=ema",
+        "warning": "model.trust_checkpoint=true",
+        "refusal": "evaluator.strict=true evaluator.positive=true",
+    },
+    SHIFTED: {
+        "effect": """data.severity=2 data.shift.severity=2 data.shift.groups=patient
+            data.shift.limit=30 data.shift.keep_classes=[0] data.shift.batch_size=7
+            data.shift.transform.std=2 data.shift.collate._target_=keyed.halved""",
+        "warning": """data.shift.metadata=site data.shift.name=b data.shift.revision=2
+            data.shift.n_classes=3 data.shift.severities=[1] data.shift.train.path=a.npz""",
+        "refusal": "data.shift.sample_weight=patient data.shift.corruptions=noise",
+    },
+    FITTED: {
+        "effect": "evaluator.post_processing=temperature",
+        "warning": "data.calibration.groups=patient data.calibration.severity=1",
+    },
+    f"{ARRAYS} data.ood.path=b.npz": {"effect": "evaluator.ood_criterion=entropy"},
+    DIGITS: {"effect": "data.split=val data.corruptions=blur"},
+    f"{DIGITS} data.corruptions=blur data.severities=[1]": {
+        "effect": "data.severities=[2]",
+        "warning": "data.severity=2",
+    },
+    SCENES: {
+        "effect": """evaluator.absent_classes=zero evaluator.ignore_index=0 evaluator.n_bins=3
+            evaluator.exclude_classes=[0] evaluator.metric_subsampling_rate=0.5
+            evaluator.ood_labels=true evaluator.save=maps""",
+        "warning": "evaluator.ood_criterion=energy",
+        "refusal": """evaluator.n_classes=3 evaluator.class_names=[a,b] evaluator.output=probs
+            evaluator.class_axis=-1 evaluator.ensemble=true""",
+    },
+    DIABETES: {
+        "warning": "evaluator.ood_criterion=width data.n_classes=3 data.class_names=[a,b]",
+        "refusal": "evaluator.dist_family=gamma evaluator.ensemble=true",
+    },
+    # Only a skewed distribution has a median of its own.
+    f"{DIABETES} {SKEWED}": {"effect": "evaluator.dist_estimate=median"},
+    f"{DEPTH} {SKEWED}": {"effect": "evaluator.dist_estimate=median"},
+    f"{DEPTH} {SKEWED} model.net.stride=2 evaluator.resize=true": {
+        "refusal": "evaluator.resize=false"
+    },
+    DEPTH: {
+        "effect": """evaluator.pooling=pixel evaluator.min_depth=3
+            evaluator.max_depth=5 evaluator.save=maps""",
+        "warning": "evaluator.ood_criterion=width",
+        "refusal": "evaluator.dist_family=gamma evaluator.ensemble=true",
+    },
+    INSTANCES: {
+        "effect": """evaluator.iou_threshold=0.9 evaluator.background=1 evaluator.primary=ins/SQ
+            evaluator.save=maps evaluator.absent_classes=zero""",
+        "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b]",
+    },
+    PROBE: {
+        "effect": """evaluator.absent_classes=skip evaluator.ignore_index=0
+            evaluator.grid=[0.001]""",
+        "warning": "evaluator.pooling=first evaluator.feature_axis=1 evaluator.max_points=3",
+        "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b] evaluator.layer=nothing",
+    },
+    MASKED: {"effect": "evaluator.loss=mae", "refusal": "evaluator.batched=true"},
+    TEMPORAL: {
+        "effect": "evaluator.layers=[V1] evaluator.export=true data.stimulus.stim=1",
+        "warning": "evaluator.measures=[response_avg] evaluator.keep_responses=true",
+        "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b]",
+    },
+    LAYERS: {"effect": "evaluator.measures=[response_avg] evaluator.keep_responses=true"},
+}
+# What only repeats the config, or differs in any two runs.
+ECHOES = ("config", "overrides", "command", "evaluation", "name", "id", "time", "files", "versions")
+
+
+@pytest.fixture
+def observe(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "write_exhibits", lambda *arguments: None)  # most of a run's time
+    (tmp_path / "keyed.py").write_text(CODE)
+    for seed, name in enumerate("ab"):
+        weights = {"head.weight": torch.eye(3) * (seed + 1), "head.bias": torch.zeros(3)}
+        torch.save(weights, tmp_path / f"{name}.pt")
+        x, y = blobs(90, seed=seed)
+        np.savez(tmp_path / f"{name}.npz", x=x, y=y, patient=np.arange(90) // 3)
+    numbers = itertools.count()
+
+    def observe(words):
+        folder = tmp_path / f"run{next(numbers)}"
+        quiet = ["tracking=none", "snapshot=false", "evaluator.intervals=false"]
+        outcome = cli("run", f"hydra.run.dir={folder}", *quiet, *words)
+        if outcome.status:
+            return outcome, None
+        result = he.load(folder)
+        record = {key: value for key, value in result.provenance.items() if key not in ECHOES}
+        saved = [list(result.predictions(name)) for name in ("test", *record["data"]["sets"])]
+        saved.append(list(result.provenance["files"]))
+        return outcome, {**result.to_json(), "record": record, "saved": saved}
+
+    yield observe
+    sys.modules.pop("keyed", None)
+
+
+@pytest.mark.parametrize("base", CHANGES, ids=range(len(CHANGES)))
+def test_each_change_is_seen(observe, base):
+    (first, before), (_, again) = observe(base.split()), observe(base.split())
+    assert before is not None and before == again and "warning:" not in first.err, first.err
+
+    def consequence(change):
+        outcome, after = observe([*base.split(), change])
+        if outcome.status:
+            return "refusal"
+        key = change.partition("=")[0]
+        if "has no effect" in outcome.err:
+            return "warning"
+        if any(key in check["message"] for check in after["checks"]):
+            return "check"
+        return "nothing" if after == before else "effect"
+
+    wanted = {change: kind for kind, own in CHANGES[base].items() for change in own.split()}
+    assert {change: consequence(change) for change in wanted} == wanted
+
+
+def changed_keys(*bases):
+    changes = " ".join(own for base in bases for own in CHANGES[base].values()).split()
+    return {".".join(change.partition("=")[0].split(".")[:2]) for change in changes}
+
+
+def test_every_common_key_is_changed_above():
+    groups = {
+        "model": config.ModelConfig,
+        "data": config.DataConfig,
+        "evaluator": config.EvaluatorConfig,
+    }
+    keys = {f"{group}.{key}" for group, kind in groups.items() for key in kind.common_keys()}
+    keys |= set(config.JobConfig.common_keys()) - {*groups, "tracking", "analysis"}
+    assert keys <= changed_keys(*CHANGES)
+
+
+@pytest.mark.parametrize(
+    ("task", "bases"),
+    {
+        "classification": (OWN, BINARY),
+        "segmentation": (SCENES,),
+        "regression": (DIABETES, f"{DIABETES} {SKEWED}"),
+        "pixel_regression": [base for base in CHANGES if base.startswith(DEPTH)],
+        "instance_segmentation": (INSTANCES,),
+        "probe": (PROBE,),
+        "reconstruction": (MASKED,),
+        "temporal": (TEMPORAL,),
+    }.items(),
+)
+def test_every_option_of_a_task_is_changed_above(task, bases):
+    options = {f"evaluator.{field.name}" for field in dataclasses.fields(task_class(task))}
+    assert options <= changed_keys(*bases)

@@ -1,0 +1,56 @@
+"""For every task that `score` takes: the task, and the arguments of `score` for a few samples."""
+
+import numpy as np
+from scipy.special import softmax
+
+import honesteval as he
+
+N = 24
+
+
+def examples():
+    rng = np.random.default_rng(0)
+    labels, masks = np.arange(N) % 3, rng.integers(3, size=(N, 6, 5))
+    logits = (rng.normal(size=(N, 3)) + 1.5 * np.eye(3)[labels]).round(1)
+    members = logits[:, None] + rng.normal(size=(N, 4, 3))
+    pixels = rng.normal(size=(N, 3, 6, 5)) + np.eye(3)[masks].transpose(0, 3, 1, 2)
+    tokens = [rng.integers(3, size=length) for length in rng.integers(2, 6, size=N)]
+    values, depths = rng.normal(size=N), rng.uniform(1, 9, size=(N, 6, 5))
+    forecast = {"loc": values + rng.normal(size=N), "scale": rng.uniform(0.5, 2, size=N)}
+    instances = np.where(rng.random(masks.shape) < 0.8, masks, 3)
+    signal = rng.normal(size=(N, 8))
+    rebuilt = {"reconstruction": signal + rng.normal(size=(N, 8)), "mask": rng.random((N, 8)) < 0.6}
+    steps = np.tile(labels[:, None], (1, 4))
+    return {
+        "logits": (he.Classification(3), labels, logits),
+        "probs": (he.Classification(3, output="probs"), labels, softmax(logits, axis=1)),
+        "one logit": (he.Classification(2), labels // 2, logits[:, 2]),
+        "members": (he.Classification(3, ensemble=True), labels, members),
+        "pixels": (he.Segmentation(3), masks, pixels),
+        "tokens": (he.Segmentation(3, output="logits"), tokens, [noisy(t, rng) for t in tokens]),
+        "instances": (he.InstanceSegmentation(), masks, instances),
+        "values": (he.Regression(), values, forecast["loc"]),
+        "forecasts": (he.Regression(dist_family="normal"), values, forecast),
+        "depths": (he.PixelRegression(), depths, depths * rng.uniform(0.7, 1.4, depths.shape)),
+        "rebuilt": (he.Reconstruction(), signal, rebuilt),
+        "steps": (he.Temporal(3), steps, rng.normal(size=(N, 4, 3)) + np.eye(3)[steps]),
+    }
+
+
+def noisy(labels, rng):
+    """As (tokens, classes): with three tokens, either axis could be the classes."""
+    return rng.normal(size=(len(labels), 3)) + np.eye(3)[labels]
+
+
+EXAMPLES = {
+    name: (task, {"targets": targets, task.output_kind: output})
+    for name, (task, targets, output) in examples().items()
+}
+
+
+def rows(value, index):
+    if isinstance(value, dict):
+        return {key: rows(part, index) for key, part in value.items()}
+    if isinstance(value, list):
+        return [value[place] for place in np.arange(len(value))[index]]
+    return value[index]

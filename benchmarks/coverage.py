@@ -20,12 +20,11 @@ from typing import NamedTuple
 import numpy as np
 from scenarios import Scenario, find
 
+from honesteval._utils.tables import render
 from honesteval.core.metric import Panel
-from honesteval.core.plan import Plan
-from honesteval.core.store import TEST
-from honesteval.engine.columns import sample_columns
-from honesteval.engine.score import _adopt
-from honesteval.report.formats import render
+from honesteval.core.predictions.store import TEST
+from honesteval.engine.score import collect_arrays
+from honesteval.runs.plan import Plan
 from honesteval.stats.intervals import intervals
 from honesteval.stats.paired import Test, paired_tests
 from honesteval.stats.resampling import resample
@@ -53,14 +52,13 @@ def panels_of(scenario: Scenario, n: int, trial: int, model: int = 0) -> list[Pa
 
 
 def _saved(scenario, arrays):
-    kind = next(kind for kind in ("logits", "probs", "predictions") if kind in arrays)
-    given = {key: arrays.get(key) for key in ("targets", kind, "confidence")}
-    columns = sample_columns(arrays.get("groups"), None)
-    return _adopt(Plan.of(scenario.task), kind, given, arrays.get("ids"), columns)
+    keys = ("targets", "logits", "probs", "predictions", "confidence", "ids", "groups")
+    given = {key: arrays.get(key) for key in (*keys, "sample_weight")}
+    return collect_arrays(Plan.of(scenario.task), **given)
 
 
 def values_of(panels: list[Panel]) -> dict[str, float]:
-    return {m.key: float(m.reduce(p.rows.whole)[0]) for p in panels for m in p.metrics}
+    return {m.key: float(m.reduce(p.rows.observed)[0]) for p in panels for m in p.metrics}
 
 
 def true_values(scenario: Scenario) -> dict[str, float]:

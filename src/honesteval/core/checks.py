@@ -27,6 +27,8 @@ LATER_CHECKS = (
     "ambiguous-rows",
     "ambiguous-classes",
     "ambiguous-split",
+    "other-network",
+    "training-mode",
     "preprocessing",
     "truncated-inputs",
     "skipped-files",

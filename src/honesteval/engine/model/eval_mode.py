@@ -9,13 +9,19 @@ import numpy as np
 import torch
 
 from honesteval._utils.seeding import torch_generators
+from honesteval.engine.model.hidden_layers import watching_hidden_layers
 
 
 @contextlib.contextmanager
 def eval_mode(model: Any, loaders: Iterable[Any] = ()) -> Iterator[None]:
     """Eval mode and no graph; afterwards every mode and random generator is as before."""
     # Not inference mode: tensors that a model caches under it would break later training.
-    with random_state_kept(loaders), in_mode(model, training=False), torch.no_grad():
+    with (
+        random_state_kept(loaders),
+        in_mode(getattr(model, "__self__", model), training=False),  # for `net.predict` too
+        watching_hidden_layers(model),
+        torch.no_grad(),
+    ):
         yield
 
 

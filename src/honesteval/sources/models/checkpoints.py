@@ -10,6 +10,7 @@ import torch
 
 from honesteval.core.errors import InputError
 from honesteval.sources.models.file_formats import is_safetensors, refuse_other_format, unreadable
+from honesteval.sources.models.other_build import doubt_other_build
 from honesteval.sources.models.other_weights import doubt_other_weights
 from honesteval.sources.models.shards import shards_of
 from honesteval.sources.models.verified_load import load_and_verify
@@ -36,6 +37,7 @@ def load_weights(
     chosen = choose_weights(content, model, path, key, ignored)
     load_and_verify(model, chosen.state, chosen.versions, path, pretrained)
     doubt_other_weights(content, chosen, model, path, declared=key is not None)
+    doubt_other_build(content, chosen, model, path)
     return {
         "entry": ".".join(chosen.entries) or None,
         "prefix": chosen.prefix or None,

@@ -38,6 +38,8 @@ def plain_name(name: Any) -> str:
 def choose_weights(
     content: Any, model: torch.nn.Module, path: Path, key: str | None, patterns: Sequence[str]
 ) -> ChosenWeights:
+    if key is None:
+        content = _joined_parts(content, model) or content
     found, entries = _state_dict_in(content, path, key)
     given = {plain_name(name): value for name, value in found.items()}
     needed = {plain_name(name) for name in model.state_dict()}
@@ -63,6 +65,14 @@ def choose_weights(
         copies=copies,
         ignored=ignored,
     )
+
+
+def _joined_parts(content: Any, model: torch.nn.Module) -> dict[str, Any]:
+    """One state dict from a file that has one for each part, such as `backbone` and `head`."""
+    entries = content if isinstance(content, Mapping) else {}
+    parts = [name for name, _ in model.named_children() if isinstance(entries.get(name), Mapping)]
+    joined = {f"{part}.{name}": value for part in parts for name, value in entries[part].items()}
+    return joined if len(parts) > 1 and model.state_dict().keys() <= joined.keys() else {}
 
 
 def _without(prefix: str, name: str) -> str | None:

@@ -164,3 +164,27 @@ def test_the_app_takes_the_keys_and_records_the_checkpoints_entry(cli, project, 
 def test_a_guess_is_reported_where_checks_are_off(checks):
     assert "ambiguous-output" in codes(run(with_auxiliary_head, checks=checks))
     assert codes(run(with_auxiliary_head, checks=checks, output_key=1)) == []
+
+
+def test_a_third_entry_that_could_be_the_target_is_a_check_and_an_index_is_none():
+    batches = [(X, (Y + 1) % 3, Y)]
+    assert "ambiguous-target" in codes(run(lambda x: x, batches))
+    result = run(lambda x: x, batches, target_key=2)
+    assert (result.metrics["cls/Acc"].value, codes(result)) == (ACCURACY, [])
+    for extra in (torch.randperm(len(Y)), torch.rand(len(Y)), ["a"] * len(Y)):
+        assert codes(run(lambda x: x, [(X, Y, extra)])) == []
+
+
+class Masked(torch.nn.Module):
+    def forward(self, x, attention_mask):
+        return x * attention_mask
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_dict_reaches_an_averaged_or_traced_model_as_it_would_the_plain_one():
+    averaged = torch.optim.swa_utils.AveragedModel(torch.nn.Identity())
+    assert he.evaluate(averaged, [{"image": X, "label": Y}], 3)["accuracy"] == ACCURACY
+    mask = torch.ones(len(X), 1)
+    traced = torch.jit.trace(Masked(), (X, mask))
+    batch = {"attention_mask": mask, "x": X, "label": Y}
+    assert he.evaluate(traced, [batch], 3)["accuracy"] == ACCURACY

@@ -114,6 +114,8 @@ class Reading:
                 )
             return batches.split(batch, self.target_key)
         if isinstance(batch, (tuple, list)) and len(batch) > 1:
+            if question not in self.choices and not set_name.startswith("ood"):
+                self._doubt_later_entries(batch)
             self.choices.setdefault(question, 1)
             return batch[0], batch[1]
         offered = (*self.own_target_keys, *TARGET_KEYS) if isinstance(batch, Mapping) else ()
@@ -131,6 +133,15 @@ class Reading:
             )
             self.doubt(Check("ambiguous-target", message))
         return batches.split(batch, entry)
+
+    def _doubt_later_entries(self, batch: Sequence[Any]) -> None:
+        rivals = [place for place in range(2, len(batch)) if _is_like(batch[place], batch[1])]
+        if rivals:
+            message = (
+                f"entry 1 of the batch was taken for the target, and {listed(rivals)} would fit "
+                "too. Set target_key=1, or name the one that is meant."
+            )
+            self.doubt(Check("ambiguous-target", message))
 
     def _held(self, question: str, entries: Sequence[Entry]) -> Any:
         """The entry that was settled; in a batch that lacks it, the likeliest, with a check."""
@@ -246,6 +257,16 @@ def _rival_outputs(entries: Mapping[Entry, Any], entry: Entry) -> list[Entry]:
         return other is not chosen and (own == shape or is_finer_map)
 
     return [key for key, other in entries.items() if fits(other)]
+
+
+def _is_like(entry: Any, target: Any) -> bool:
+    """Of the target's shape and dtype, and not the samples' indices, which many datasets add."""
+    if not hasattr(entry, "dtype") or not hasattr(target, "dtype"):
+        return False
+    if entry.shape != target.shape or entry.dtype != target.dtype:
+        return False
+    are_integers = entry.ndim == 1 and "int" in str(entry.dtype)
+    return not are_integers or len(set(entry.tolist())) < len(entry)
 
 
 def _described(batch: Any) -> str:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
+from torch.optim.swa_utils import AveragedModel
 
 from honesteval.core.batches import OUTPUT_KEYS, Step, is_one_by_one, map_leaves, single_inputs
 from honesteval.core.errors import InputError, listed, warn
@@ -188,7 +189,7 @@ def call(model: Any, inputs: Any) -> Any:
     if isinstance(inputs, torch.Tensor) or not isinstance(inputs, Mapping):
         return model(inputs)
     inner = getattr(model, "_orig_mod", model)
-    inner = inner.module if isinstance(inner, torch.nn.DataParallel) else inner
+    inner = inner.module if isinstance(inner, torch.nn.DataParallel | AveragedModel) else inner
     names, required, open_ended = _arguments(getattr(inner, "forward", inner))
     tensors = [key for key, value in inputs.items() if isinstance(value, torch.Tensor)]
     keywords = {k: v for k, v in inputs.items() if k in names or (open_ended and k in tensors)}
@@ -205,6 +206,10 @@ def call(model: Any, inputs: Any) -> Any:
 
 
 def _arguments(forward: Any) -> tuple[frozenset[str], frozenset[str], bool]:
+    if isinstance(forward, torch.ScriptMethod):  # a traced one shows no Python signature
+        _, *arguments = forward.schema.arguments
+        required = frozenset(a.name for a in arguments if not a.has_default_value())
+        return frozenset(a.name for a in arguments), required, False
     function = getattr(forward, "__func__", None)
     return _signature(forward) if function is None else _method_signature(function)
 

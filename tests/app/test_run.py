@@ -116,11 +116,20 @@ def test_a_users_config_with_a_built_in_name_is_not_silently_passed_over(cli):
     assert outcome.status == 2 and "Rename yours" in outcome.err
 
 
+def test_an_experiment_without_its_package_line_is_told_so(cli):
+    Path("cfg/experiment").mkdir(parents=True)
+    Path("cfg/experiment/mine.yaml").write_text("data:\n  split: val\n")
+    outcome = cli("run", "-cd", "cfg", "experiment=mine", *QUICK)
+    assert outcome.status == 2 and "# @package _global_" in outcome.err
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
         ("model=digits_cn", "Did you mean 'digits_cnn'"),
         ("modle=digits_cnn", "Did you mean 'model'"),
+        ("data.path=test.npz", "Add data=arrays or data=image_folder"),
+        ("model.net._target_=torch.nn.Identity", "Add model=custom"),
         ("data.batchsize=3", "Did you mean 'data.batch_size'"),
         ("+evaluator.nbins=3", "Did you mean 'evaluator.n_bins'"),
         ("tracking.url=x", "Did you mean 'tracking.uri'"),

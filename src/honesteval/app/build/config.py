@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Ge
 
+from honesteval.app.build.targets import SOURCES, source_named
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.options import Seed, conform
 from honesteval.engine.model.forward import Precision
@@ -157,6 +158,7 @@ def call_source(
     own = [name for name in parameters if name not in offered]
     for key in config.options:
         if key not in own:
+            _refuse_key_of_other_source(group, key, source)
             raise unknown(
                 "key", f"{group}.{key}", [f"{group}.{k}" for k in (*own, *config.common_keys())]
             )
@@ -168,3 +170,12 @@ def call_source(
         for key, value in config.options.items()
     }
     return source(**options, **{name: offered[name] for name in parameters if name in offered})
+
+
+def _refuse_key_of_other_source(group: str, key: str, source: Callable[..., Any]) -> None:
+    sources = {name: source_named(group, name) for name in SOURCES[group]}
+    takers = [name for name, own in sources.items() if key in inspect.signature(own).parameters]
+    # Whoever chose one of these sources has more likely mistyped one of its keys.
+    if takers and source not in sources.values():
+        choices = " or ".join(f"{group}={name}" for name in takers)
+        raise InputError(f"the chosen {group} has no key {group}.{key}.\nAdd {choices}.")

@@ -71,7 +71,13 @@ def run_job(
     """
     started_in = started_in or Path.cwd()
     config = config if isinstance(config, DictConfig) else OmegaConf.create(dict(config))
-    job = JobConfig.of(resolved(config), "").refuse_options("")
+    job = JobConfig.of(resolved(config), "")
+    if "experiment" in job.options:
+        raise InputError(
+            "the experiment's keys were put under 'experiment', where nothing reads them.\n"
+            "Make '# @package _global_' the first line of its file."
+        )
+    job.refuse_options("")
     for group in ("model", "data"):
         if not getattr(job, group):
             raise InputError(f"the config has no {group}.\nAdd {group}=... to its defaults.")

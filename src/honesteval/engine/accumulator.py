@@ -111,7 +111,7 @@ class Accumulator:
             if any(leaf.ndim and 0 not in leaf.shape for leaf in leaves(output)):
                 raise InputError("the target is empty and the output is not.\nGive one a sample.")
             return
-        columns = self._ledger.columns_of(n, ids, groups, metadata, sample_weight)
+        columns, entry = self._ledger.next_batch(n, ids, groups, metadata, sample_weight)
         refuse_other_length(columns, n)
         reading = self._collector.reading
         settled = copy.deepcopy((reading.choices, reading.doubts))
@@ -123,7 +123,7 @@ class Accumulator:
         except InputError:
             reading.choices, reading.doubts = settled
             raise
-        self._ledger.enter(columns, has_ids=ids is not None)
+        self._ledger.absorb(entry)
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the samples of another accumulator, which stays as it is. Returns this one.

@@ -28,8 +28,10 @@ class SampleLedger:
     def has_ids(self) -> bool:
         return "ids" in self.given
 
-    def columns_of(self, n: int, ids: Any, groups: Any, metadata: Any, weights: Any) -> Fields:
-        """The next batch's ids and columns, once they are found to fit the earlier ones."""
+    def next_batch(
+        self, n: int, ids: Any, groups: Any, metadata: Any, weights: Any
+    ) -> tuple[Fields, "SampleLedger"]:
+        """Its ids and columns, if they fit the earlier ones; and what to `absorb` once it is in."""
         columns = batch_columns(groups, metadata, weights)
         # Whether 1.0 is spelt "1" depends on the rest of its column, which is still to come.
         raw = {} if metadata is None else {METADATA + str(k): v for k, v in metadata.items()}
@@ -39,12 +41,11 @@ class SampleLedger:
         if ids is not None:
             columns = {"ids": key_column(ids, "ids"), **columns}
             refuse_repeats(columns["ids"])
-        self.refuse_unlike(_of_batch(n, columns))
-        return columns if ids is not None else {"ids": self.count + np.arange(n), **columns}
-
-    def enter(self, columns: Fields, has_ids: bool) -> None:
-        given = {name: column for name, column in columns.items() if has_ids or name != "ids"}
-        self.absorb(_of_batch(len(columns["ids"]), given))
+        entry = _of_batch(n, columns)
+        self.refuse_unlike(entry)
+        if ids is None:
+            columns = {"ids": self.count + np.arange(n), **columns}
+        return columns, entry
 
     def refuse_unlike(self, other: "SampleLedger", repeats_allowed: bool = False) -> None:
         if self.count and other.count and (differ := self.given ^ other.given):

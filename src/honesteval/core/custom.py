@@ -52,7 +52,9 @@ class CustomMetric:
 
 
 def _panel(metric: CustomMetric, table: Fields, prefix: str) -> Panel:
-    values = to_numpy(_call(metric.function, table))
+    weight_parameter = _weight_parameter(metric.function)
+    call = partial(_call, metric.function, weight_parameter)
+    values = to_numpy(call(table))
     n = len(table["ids"])
     if values.dtype.kind not in "biuf" or values.shape not in ((), (n,)):
         raise InputError(
@@ -67,9 +69,9 @@ def _panel(metric: CustomMetric, table: Fields, prefix: str) -> Panel:
     of_all = Metric(
         key,
         definition,
-        partial(_on_each_resample, metric.function),
+        partial(_on_each_resample, call),
         why=_not_finite,
-        weighted=_takes_weights(metric.function),
+        weighted=weight_parameter is not None,
     )
     return Panel(Rows(table), [of_all])
 
@@ -78,27 +80,23 @@ def _not_finite(rows: Rows) -> str:
     return "the function gave no finite number"
 
 
-def _takes_weights(function: Callable[..., Any]) -> bool:
+def _weight_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
     try:
-        return SAMPLE_WEIGHT in inspect.signature(function).parameters
+        return inspect.signature(function).parameters.get(SAMPLE_WEIGHT)
     except (TypeError, ValueError):  # a built-in function shows no signature
-        return False
+        return None
 
 
-def _call(function: Callable[..., Any], table: Fields) -> Any:
-    if SAMPLE_WEIGHT in table and _takes_weights(function):
-        return function(dict(table), sample_weight=table[SAMPLE_WEIGHT])
-    if _takes_weights(function):
-        default = inspect.signature(function).parameters[SAMPLE_WEIGHT].default
-        if default is inspect.Parameter.empty:
-            return function(dict(table), sample_weight=None)
+def _call(function: Callable[..., Any], weights: inspect.Parameter | None, table: Fields) -> Any:
+    if weights is not None and (SAMPLE_WEIGHT in table or weights.default is weights.empty):
+        return function(dict(table), sample_weight=table.get(SAMPLE_WEIGHT))
     return function(dict(table))
 
 
-def _on_each_resample(function: Callable[..., Any], draw: Draw) -> Floats:
+def _on_each_resample(call: Callable[[Fields], Any], draw: Draw) -> Floats:
     units = np.arange(draw.rows.n)
     drawn = (np.repeat(units, counts.astype(np.int64)) for counts in draw.counts)
-    return np.array([float(_call(function, take(draw.rows, index))) for index in drawn])
+    return np.array([float(call(take(draw.rows, index))) for index in drawn])
 
 
 def custom_panels(

@@ -6,24 +6,22 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.exhibits import Figure, Table
-from honesteval.core.predictions.store import Predictions
 from honesteval.core.weights import Rows
 from honesteval.metrics import confusion, sketch
 from honesteval.metrics.confusion import ClassCounts, ClassMeans
 from honesteval.tasks._common.class_tables import per_class_table
 from honesteval.tasks._common.figures import reliability_figure, risk_coverage_figure, roc_figure
 from honesteval.tasks._dense.class_counts import count_terms
-from honesteval.tasks._dense.exhibits import class_bars, worst_figure
+from honesteval.tasks._dense.exhibits import class_bars
 from honesteval.tasks.segmentation import pixel_metrics
 
 
-def tables(rows: Rows, means: ClassMeans, names: Sequence[str]) -> dict[str, Table]:
+def per_class(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Table:
     counts = means.counts(rows.observed)
-    per_class = per_class_table(rows, means.counts, names) | {
+    return per_class_table(rows, means.counts, names) | {
         "iou": pixel_metrics.iou(counts)[0],
         "in_mean": means.members(counts, means.absent)[0],
     }
-    return {"per_class": per_class, "per_sample": dict(per_sample(rows, means))}
 
 
 def per_sample(rows: Rows, means: ClassMeans) -> dict[str, Array]:
@@ -44,12 +42,8 @@ def per_sample(rows: Rows, means: ClassMeans) -> dict[str, Array]:
     }
 
 
-def count_figures(
-    saved: Predictions, rows: Rows, means: ClassMeans, names: Sequence[str]
-) -> list[Figure]:
-    ious = pixel_metrics.iou(means.counts(rows.observed))[0]
-    worst = worst_figure(saved, per_sample(rows, means), "mIoU", len(names))
-    return [class_bars("iou", "IoU", ious, names), *worst]
+def iou_figure(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Figure:
+    return class_bars("iou", "IoU", pixel_metrics.iou(means.counts(rows.observed))[0], names)
 
 
 def score_figures(rows: Rows, detections: Mapping[str, Rows]) -> list[Figure]:

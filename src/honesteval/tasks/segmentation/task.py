@@ -33,7 +33,7 @@ from honesteval.tasks._common.further_sets import (
 from honesteval.tasks._common.titles import UNCERTAINTY_FAMILIES, UNCERTAINTY_WORDS
 from honesteval.tasks._dense import dense
 from honesteval.tasks._dense.class_counts import class_means, confusion_of
-from honesteval.tasks._dense.exhibits import worst_first
+from honesteval.tasks._dense.exhibits import worst_figure, worst_first
 from honesteval.tasks._dense.label_maps import compact, whole_numbers
 from honesteval.tasks.segmentation import exhibits, inputs, pixel_metrics
 from honesteval.tasks.segmentation.checks import absent_classes, all_checks
@@ -314,18 +314,25 @@ class Segmentation(TaskWithClassMeans):
         return confusion_of(sets.test, self.names)
 
     def tables(self, sets: Sets) -> dict[str, Table]:
-        return exhibits.tables(sets.test, self._means, self.names)
+        return {
+            "per_class": exhibits.per_class(sets.test, self._means, self.names),
+            "per_sample": dict(sets.once(self._per_sample)),
+        }
+
+    def _per_sample(self, sets: Sets) -> Fields:
+        return exhibits.per_sample(sets.test, self._means)
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
         detections = {name: both for name, (both, _) in sets.once(self._detections).items()}
         return [
-            *exhibits.count_figures(sets.predictions, sets.test, self._means, self.names),
+            exhibits.iou_figure(sets.test, self._means, self.names),
+            *worst_figure(sets.predictions, sets.once(self._per_sample), "mIoU", self.n_classes),
             *exhibits.score_figures(sets.test, detections),
             *severity_figures(scores, ["seg/mIoU", "cal/ECE"]),
         ]
 
     def mistakes(self, sets: Sets) -> Table:
-        return worst_first(exhibits.per_sample(sets.test, self._means), "mIoU")
+        return worst_first(sets.once(self._per_sample), "mIoU")
 
 
 def _warn_of_single_points(targets: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from honesteval.core.errors import InputError, listed
-from honesteval.engine.model.forward import tensors_of
+from honesteval.engine.model.forward import accelerate_hooks, tensors_of
 from honesteval.sources.models.tensors import dense_parts, has_values, is_wrapper, memory_of
 
 Digests = dict[str, str | None]  # None for a tensor whose values cannot be read
@@ -54,11 +54,10 @@ def _offloaded(model: torch.nn.Module, name: str, placeholder: torch.Tensor) -> 
     steps = name.split(".")
     module: Any = model
     for depth, step in enumerate(steps):
-        hook = getattr(module, "_hf_hook", None)
-        for part in getattr(hook, "hooks", [hook]):
-            if getattr(part, "offload", False) and part.weights_map is not None:
+        for hook in accelerate_hooks(module):
+            if getattr(hook, "offload", False) and hook.weights_map is not None:
                 with contextlib.suppress(KeyError):
-                    return part.weights_map[".".join(steps[depth:])]
+                    return hook.weights_map[".".join(steps[depth:])]
         module = getattr(module, step, None)
     return placeholder
 

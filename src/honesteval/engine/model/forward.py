@@ -50,11 +50,16 @@ def device_of(model: Any) -> torch.device | None:
 def _dispatch_device(model: Any) -> torch.device | None:
     """Where accelerate runs the first layer, under `cpu_offload` or a `device_map`."""
     for part in model.modules() if isinstance(model, torch.nn.Module) else ():
-        hook = vars(part).get("_hf_hook")
-        for own in getattr(hook, "hooks", [hook]):
-            if (device := getattr(own, "execution_device", None)) is not None:
+        for hook in accelerate_hooks(part):
+            if (device := getattr(hook, "execution_device", None)) is not None:
                 return torch.device(device)
     return None
+
+
+def accelerate_hooks(module: Any) -> list[Any]:
+    """Those that accelerate has put on this module itself; several come wrapped as one."""
+    hook = getattr(module, "__dict__", {}).get("_hf_hook")
+    return [] if hook is None else list(getattr(hook, "hooks", [hook]))
 
 
 def best_device(model: Any) -> str | None:

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
-from torch.utils.hooks import RemovableHandle
 
 from honesteval.core.doubts import doubt
 
@@ -17,11 +16,10 @@ from honesteval.core.doubts import doubt
 @contextlib.contextmanager
 def watching_hidden_layers(model: Any) -> Iterator[None]:
     """Their mode is left alone, since a function may keep dropout on by design."""
-    hooks: list[RemovableHandle] = []
+    hooks = contextlib.ExitStack()
 
     def ran(layer: torch.nn.Module, inputs: Any) -> None:
-        for hook in hooks:
-            hook.remove()
+        hooks.close()  # one layer is enough to tell
         doubt(
             "training-mode",
             f"a {type(layer).__name__} ran in training mode: the model reaches it through a "
@@ -29,15 +27,12 @@ def watching_hidden_layers(model: Any) -> Iterator[None]:
             "or hold that in an nn.Module or nn.ModuleList.",
         )
 
-    for network in _hidden_networks(model):
-        for layer in network.modules():
-            if isinstance(layer, _BatchNorm | _DropoutNd) and layer.training:
-                hooks.append(layer.register_forward_pre_hook(ran))
-    try:
+    with hooks:
+        for network in _hidden_networks(model):
+            for layer in network.modules():
+                if isinstance(layer, _BatchNorm | _DropoutNd) and layer.training:
+                    hooks.enter_context(layer.register_forward_pre_hook(ran))
         yield
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def _hidden_networks(model: Any) -> Iterator[torch.nn.Module]:

@@ -60,10 +60,14 @@ class Comparison:
         return {"format": FORMAT, **asdict(self)}
 
     def __repr__(self) -> str:
-        return render_blocks(comparison_blocks(self.pairs, self.unpaired), "text")
+        return render_comparison(self, "text")
 
     def _repr_html_(self) -> str:
-        return render_blocks(comparison_blocks(self.pairs, self.unpaired), "html")
+        return render_comparison(self, "html")
+
+
+def render_comparison(comparison: Comparison, format: str) -> str:
+    return render_blocks(comparison_blocks(comparison.pairs, comparison.unpaired), format)
 
 
 def compare(*runs: Result, names: Sequence[str] | None = None, seed: int = 0) -> Comparison:

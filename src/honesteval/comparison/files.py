@@ -5,9 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from honesteval._utils.files import replacing, to_json
-from honesteval._utils.tables import render_blocks
-from honesteval.comparison import layout
-from honesteval.comparison.compare import Comparison, compare_sweep
+from honesteval.comparison.compare import Comparison, compare_sweep, render_comparison
 from honesteval.comparison.differences import Group, Pair
 from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.result import Result
@@ -52,10 +50,7 @@ def write_sweep_comparison(folder: Path, runs: Sequence[Result]) -> list[Path]:
         return []
     texts = {
         folder / "comparison.json": to_json(document(comparison)),
-        folder / "comparison.md": render_blocks(
-            layout.comparison_blocks(comparison.pairs, comparison.unpaired), "markdown"
-        )
-        + "\n",
+        folder / "comparison.md": render_comparison(comparison, "markdown") + "\n",
     }
     for path, text in texts.items():
         with replacing(path) as scratch:

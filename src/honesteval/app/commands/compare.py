@@ -11,7 +11,7 @@ from honesteval._utils.text import number
 from honesteval.app.console import FAILED, notice
 from honesteval.app.runs import open_run, refuse_file_of_a_run
 from honesteval.comparison import layout
-from honesteval.comparison.compare import Comparison, compare, compare_sweep
+from honesteval.comparison.compare import Comparison, compare, compare_sweep, render_comparison
 from honesteval.comparison.differences import Pair
 from honesteval.comparison.files import FORMATS, document, forest_figure
 from honesteval.comparison.seeds import group_by
@@ -68,11 +68,7 @@ def run(args: argparse.Namespace) -> int:
         blocks = layout.group_blocks(groups) + layout.unpaired_blocks(comparison.unpaired)
         print(render_blocks(blocks, args.format))
     else:
-        print(
-            render_blocks(
-                layout.comparison_blocks(comparison.pairs, comparison.unpaired), args.format
-            )
-        )
+        print(render_comparison(comparison, args.format))
     for gate in gates:
         notice(
             f"{'passed' if gate.passed else 'FAILED'}: {gate.metric} of {gate.run}: {gate.reason}"

@@ -15,16 +15,6 @@ X, Y = blobs()
 TASK = he.Classification(3)
 
 
-@pytest.fixture
-def tracking(store, request):
-    return {"uri": f"sqlite:///{store}", "experiment": request.node.name}
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return tmp_path_factory.mktemp("store") / "mlflow.db"
-
-
 def test_a_run_has_its_metrics_params_dataset_tags_and_files(store, tracking, tmp_path):
     (tmp_path / "private.csv").write_text("not the run's")
     names = ["f1/cat, tabby", "f1/cat; tabby", "iou/sign (other)"]

@@ -1,6 +1,7 @@
 """The Python interface on the stand-in, with the model there and often the data too."""
 
 import socket
+import weakref
 from dataclasses import replace
 from datetime import timedelta
 
@@ -308,11 +309,13 @@ def test_the_gloo_group_beside_another_backend_has_the_users_timeout(tmp_path, m
     dist.init_process_group("gloo", (tmp_path / "meeting").as_uri(), timeout, world_size=1, rank=0)
     try:
         monkeypatch.setattr(dist, "get_backend", lambda group: "nccl")
-        beside = distributed._object_group.__wrapped__(dist.group.WORLD)
-        assert beside is not dist.group.WORLD
-        assert beside._get_backend(CPU).options._timeout == timeout
+        beside = weakref.ref(distributed._object_group(dist.group.WORLD))
+        assert beside() is not dist.group.WORLD
+        assert beside() is distributed._object_group(dist.group.WORLD)
+        assert beside()._get_backend(CPU).options._timeout == timeout
     finally:
         dist.destroy_process_group()
+    assert beside() is None
 
 
 @pytest.mark.parametrize("how", ["cpu_offload", "device_map"])

@@ -1,12 +1,15 @@
 """One rank of a distributed test: python rank_program.py SCENE RANK WORLD FOLDER."""
 
+import gc
 import json
 import os
 import sys
+import weakref
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # imported after the group is made, it would keep it for good
 from helpers import blobs, loader_of, passing_layer
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset, TensorDataset
 
@@ -94,4 +97,7 @@ if __name__ == "__main__":
     scene, rank, world, folder = sys.argv[1], *map(int, sys.argv[2:4]), Path(sys.argv[4])
     dist.init_process_group("gloo", (folder / "meeting").as_uri(), rank=rank, world_size=world)
     {"counts": counts, "own_loop": own_loop, "death": death}[scene](rank, world, folder)
+    group = weakref.ref(dist.group.WORLD)
     dist.destroy_process_group()
+    gc.collect()  # a DistributedDataParallel model holds the group, in a cycle
+    assert group() is None, "the group's threads are still running, and may abort the exit"

@@ -75,3 +75,22 @@ def test_a_rank_that_dies_ends_the_others_with_a_message(tmp_path):
     (output, status), _ = run_ranks("death", 2, tmp_path)
     assert status == 1
     assert "lost contact with another rank" in output
+
+
+LAUNCHED = """
+import functools, gc, pathlib, weakref, torch, torch.distributed as dist
+from honesteval.engine.distributed import joined
+
+meeting = {"init_method": pathlib.Path("meeting").absolute().as_uri(), "rank": 0, "world_size": 1}
+dist.init_process_group = functools.partial(dist.init_process_group, **meeting)
+with joined():
+    group = weakref.ref(dist.group.WORLD)
+    torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+gc.collect()
+print(group())
+"""
+
+
+def test_the_group_of_a_launched_run_is_gone_before_python_exits(process):
+    done = process("-c", LAUNCHED, WORLD_SIZE="2", RANK="0", CUDA_VISIBLE_DEVICES="", **LOOPBACK)
+    assert (done.status, done.out.strip()) == (0, "None"), done.err

@@ -1,9 +1,10 @@
 """The processes of one evaluation. With one process, every method here is a plain call."""
 
 import contextlib
-import functools
+import importlib
 import os
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -94,12 +95,19 @@ class Ranks:
             fill(own)
 
 
-@functools.lru_cache(maxsize=1)
+# Held weakly: a group that outlives `destroy_process_group` keeps its threads, and one of them
+# now and then aborts the process as Python exits.
+_gloo_beside: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+
+
 def _object_group(world: Any) -> Any:
     """Gloo notices a dead peer at once, where NCCL would wait for its timeout."""
     if "gloo" in dist.get_backend(world):
         return world
-    return dist.new_group(backend="gloo", timeout=_chosen_timeout(world))
+    if world not in _gloo_beside:
+        group = dist.new_group(backend="gloo", timeout=_chosen_timeout(world))
+        _gloo_beside[world] = weakref.ref(group)
+    return _gloo_beside[world]()
 
 
 def _chosen_timeout(world: Any) -> timedelta | None:
@@ -118,6 +126,8 @@ def joined() -> Iterator[Ranks]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+    # Models import this late, and it would then keep the group, as its functions' default.
+    importlib.import_module("torch.distributed.nn")
     # The others wait this long at most while the first rank scores and uploads.
     dist.init_process_group("gloo", timeout=timedelta(hours=6))
     try:

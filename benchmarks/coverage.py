@@ -1,52 +1,58 @@
-"""How often the 95% intervals hold the truth, and how often `compare` finds a false difference.
+"""How often the 95% intervals miss the truth without a caution, and `compare` finds a false gap.
 
-    python benchmarks/coverage.py [NAME ...] [--again] [--trials N] [--all] [--docs]
+    python benchmarks/coverage.py [NAME ...] [--half chosen|held-out] [--again] [--trials N] [--all]
 
 Trials are kept by scenario in outputs/coverage, and only the missing ones are run. After a change
-to the code, pass --again.
+to a method, pass --again; after one to a scenario, delete its file. Choose methods on the half
+`chosen`, and look at the other only then.
 """
 
 import argparse
 import json
 import re
 import sys
-import time
 import zlib
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scenarios import Scenario, find
+from threadpoolctl import threadpool_limits
+from yardsticks import METHODS, interval_score, yardsticks
 
 from honesteval._utils.tables import render
 from honesteval.core.metric import Panel
 from honesteval.core.predictions.store import TEST
 from honesteval.engine.score import collect_arrays
 from honesteval.runs.plan import Plan
+from honesteval.stats.estimate import Estimate
 from honesteval.stats.intervals import intervals
-from honesteval.stats.paired import Test, paired_tests
-from honesteval.stats.resampling import resample
+from honesteval.stats.paired import paired_tests
 
 KEPT = Path(__file__).parent.parent / "outputs" / "coverage"
-PAGE = Path(__file__).parent.parent / "docs" / "intervals.md"
-LEAST_COVERAGE, MOST_FALSE = 0.93, 0.07
-FEWEST_TRIALS = 50  # an interval that is given more rarely than this is not judged
-WIDTH_EVERY = 8  # trials; the percentile bootstrap is only a yardstick
+MOST_FALSE, MOST_TAME_CAUTIONS, MOST_SCORE = 0.07, 0.05, 1.15
+YARDSTICK_COVERAGE = 0.93  # a yardstick that covers less sets no limit
+FEWEST_TRIALS = 100  # an interval that is given more rarely than this has no score
 
 
 def panels_of(scenario: Scenario, n: int, trial: int, model: int = 0) -> list[Panel]:
     """One simulated evaluation, by the path that `score` takes."""
     seed = [zlib.crc32(scenario.name.encode()), n, trial]
     generators = (np.random.default_rng([*seed, stream]) for stream in (1, 2 + model))
-    arrays = scenario.draw(*generators, n)
+    return _panels(scenario, scenario.draw(*generators, n), trial)
+
+
+def _panels(scenario, arrays, seed):
     saved = _saved(scenario, arrays)
     for name, other in arrays.get("sets", {}).items():
         saved.sets[name] = _saved(scenario, other).sets[TEST]
     return [
         Panel(panel.rows, wanted)
-        for panel in scenario.task.analyse(saved, scenario.extras, trial).panels
+        for panel in scenario.task.analyse(saved, scenario.extras, seed).panels
         if (wanted := [m for m in panel.metrics if re.search(scenario.only, m.key)])
     ]
 
@@ -62,122 +68,159 @@ def values_of(panels: list[Panel]) -> dict[str, float]:
 
 
 def true_values(scenario: Scenario) -> dict[str, float]:
+    if scenario.whole:
+        return values_of(_panels(scenario, scenario.whole(), 0))
     return values_of(panels_of(scenario, scenario.population, 0)) | dict(scenario.truth)
 
 
-def one_trial(scenario: Scenario, n: int, trial: int, truth: dict[str, float]) -> dict[str, dict]:
-    """For each metric with an interval: whether it held, and at times its width and a verdict."""
+def _finite(panel):
+    values = values_of([panel])
+    return [metric for metric in panel.metrics if np.isfinite(values[metric.key])], values
+
+
+def our_trial(scenario: Scenario, n: int, trial: int) -> dict[str, dict]:
+    """For each metric with an interval: its ends, its caution, and at times a verdict."""
     outcome = defaultdict(dict)
     panels = panels_of(scenario, n, trial)
     for panel in panels:
-        values = values_of([panel])
-        finite = [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
-        found = intervals(panel.rows, finite, values, trial)
-        given = [metric for metric in finite if found[metric.key].ci]
-        for metric in given:
-            low, high = found[metric.key].ci
-            outcome[metric.key]["held"] = low <= truth[metric.key] <= high
-        if trial % WIDTH_EVERY == 0:
-            draws = resample(panel.rows, [metric.reduce for metric in given], trial)
-            for metric, drawn in zip(given, draws, strict=True):
-                ends = found[metric.key].ci, np.nanquantile(drawn, [0.025, 0.975])
-                outcome[metric.key]["widths"] = np.diff(ends)[:, 0].tolist()
-                outcome[metric.key]["limit"] = 1.7 if metric.residuals else 1.4
+        for key, found in intervals(panel.rows, *_finite(panel), trial).items():
+            if isinstance(found, Estimate):
+                outcome[key] = {"ends": found.ci, "caution": found.caution is not None}
     if scenario.compared and n == min(scenario.sizes):
         for a, b in zip(panels, panels_of(scenario, n, trial, model=1), strict=True):
             finite = np.isfinite([list(values_of([panel]).values()) for panel in (a, b)])
             pairs = compress(zip(a.metrics, b.metrics, strict=True), finite.all(axis=0))
             for key, test in paired_tests(a.rows, b.rows, list(pairs), trial).items():
-                if isinstance(test, Test):
-                    outcome[key]["told_apart"] = test.p_value < 0.05
+                if isinstance(test, Estimate):
+                    low, high = test.ci
+                    outcome[key]["false"] = not (low <= 0 <= high or test.caution)
     return outcome
+
+
+def yardstick_trial(scenario: Scenario, n: int, trial: int) -> dict[str, dict]:
+    found = {}
+    for panel in panels_of(scenario, n, trial):
+        found |= yardsticks(panel.rows, *_finite(panel), trial)
+    return found
 
 
 def simulate(scenario: Scenario, kept: dict, most_trials: int = sys.maxsize) -> dict:
     """Adds to `kept` the trials that it lacks."""
-    started = time.process_time()
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        for n, trials in scenario.sizes.items():
-            done = kept.setdefault("trials", {}).setdefault(str(n), [])
-            for trial in range(len(done), min(trials, most_trials)):
-                kept["truth"] = kept.get("truth") or true_values(scenario)
-                done.append(one_trial(scenario, n, trial, kept["truth"]))
-    kept["seconds"] = kept.get("seconds", 0) + time.process_time() - started
+        kept["truth"] = kept.get("truth") or true_values(scenario)
+        for part, run in (("ours", our_trial), ("yardsticks", yardstick_trial)):
+            for n, trials in scenario.sizes.items():
+                done = kept.setdefault(part, {}).setdefault(str(n), [])
+                done += [run(scenario, n, t) for t in range(len(done), min(trials, most_trials))]
     return kept
 
 
 class Cell(NamedTuple):
-    """One metric at one size. `width` is the mean width over the percentile bootstrap's."""
+    """One metric at one size, in shares of the trials that gave an interval or a test."""
 
-    coverage: float
-    width: float
-    limit: float
+    missed: float
+    silently_missed: float  # of all trials
+    cautioned: float
+    score: float | None  # our mean interval score over the best yardstick's
     false: float | None
 
+    def shortfalls(self, scenario: Scenario) -> list[str]:
+        beyond = {
+            "misses": self.silently_missed > scenario.most_misses,
+            "cautions": scenario.tame and self.cautioned > MOST_TAME_CAUTIONS,
+            "score": (self.score or 0) > MOST_SCORE,
+            "false": (self.false or 0) > MOST_FALSE,
+        }
+        return [target for target, missed in beyond.items() if missed]
 
-def cells_of(trials: list[dict]) -> dict[str, Cell]:
-    seen = defaultdict(lambda: defaultdict(list))
-    for outcome in trials:
-        for key, facts in outcome.items():
-            for name, fact in facts.items():
-                seen[key][name].append(fact)
-    cells = {}
-    for key, facts in seen.items():
-        if facts["widths"] and len(facts["held"]) >= min(FEWEST_TRIALS, len(trials)):
-            ours, percentile = np.sum(facts["widths"], axis=0)
-            width = ours / percentile if percentile else np.inf
-            false = np.mean(facts["told_apart"]) if facts["told_apart"] else None
-            cells[key] = Cell(np.mean(facts["held"]), width, facts["limit"][0], false)
-    return cells
+
+def cells_of(kept: dict, n: str) -> dict[str, Cell]:
+    trials = list(zip(kept["ours"][n], kept["yardsticks"][n], strict=False))
+    keys = dict.fromkeys(key for ours, _ in trials for key in ours if "ends" in ours[key])
+    return {
+        key: _cell([ours.get(key, {}) | others.get(key, {}) for ours, others in trials], truth)
+        for key, truth in kept["truth"].items()
+        if key in keys
+    }
+
+
+def _cell(outcomes, truth):
+    given = [outcome for outcome in outcomes if "ends" in outcome]
+    missed, scores = {}, {}
+    for method in ("ends", *(name for name in METHODS if name in given[0])):
+        ends = np.array([outcome[method] for outcome in given])
+        missed[method] = (truth < ends[:, 0] - 1e-12) | (truth > ends[:, 1] + 1e-12)
+        scores[method] = np.mean([interval_score(own, truth) for own in ends])
+    ours, cautioned = scores.pop("ends"), np.array([outcome["caution"] for outcome in given])
+    rivals = [own for name, own in scores.items() if 1 - missed[name].mean() >= YARDSTICK_COVERAGE]
+    verdicts = [outcome["false"] for outcome in outcomes if "false" in outcome]
+    judged = rivals and len(given) >= min(FEWEST_TRIALS, len(outcomes))
+    return Cell(
+        missed=missed["ends"].mean(),
+        silently_missed=(missed["ends"] & ~cautioned).sum() / len(outcomes),
+        cautioned=cautioned.mean(),
+        score=(ours / min(rivals) if min(rivals) else np.inf) if judged else None,
+        false=np.sum(verdicts) / len(outcomes) if verdicts else None,
+    )
+
+
+def _figures(cell):
+    shares = cell.missed, cell.silently_missed, cell.cautioned, cell.false
+    shown = ["" if share is None else f"{share:.1%}" for share in shares]
+    return *shown, "" if cell.score is None else f"{cell.score:.2f}"
+
+
+def _worst(cells):
+    columns = zip(*cells, strict=True)
+    return Cell(*(max((v for v in column if v is not None), default=None) for column in columns))
 
 
 def tables(scenarios: dict[str, Scenario], results: dict[str, dict], everything: bool) -> str:
-    """A row for each scenario and size, and then each miss (or each metric) on its own."""
-
-    def percent(share):
-        return "" if share is None else f"{share:.1%}"
-
-    summary = [("Scenario", "n", "Trials", "Metrics", "Least coverage", "Median width", "False")]
-    details = [("Scenario", "n", "Metric", "Coverage", "Width", "False")]
+    """The worst metric of each scenario and size, and then each miss (or each metric) alone."""
+    header = ("Missed", "Without caution", "Cautioned", "False", "Score")
+    summary = [("Scenario", "Half", "n", "Trials", "Metrics", *header)]
+    details = [("Scenario", "n", "Metric", *header, "Target missed")]
     for name, result in results.items():
-        for n, trials in result["trials"].items():
-            if not (cells := cells_of(trials)):
-                continue
-            coverages, widths, _, rates = zip(*cells.values(), strict=True)
-            most = max((rate for rate in rates if rate is not None), default=None)
-            figures = percent(min(coverages)), f"{np.median(widths):.2f}", percent(most)
-            summary.append((name, int(n), len(trials), len(cells), *figures))
-            for key, (coverage, width, limit, false) in cells.items():
-                wide = width > limit and not scenarios[name].rare
-                if everything or wide or coverage < LEAST_COVERAGE or (false or 0) > MOST_FALSE:
-                    figures = percent(coverage), f"{width:.2f}", percent(false)
-                    details.append((name, int(n), key, *figures))
-    title = "Every metric:" if everything else "Misses:"
-    return "\n\n".join([render(summary, "markdown"), title, render(details, "markdown")])
+        half = "held-out" if scenarios[name].held_out else "chosen"
+        for n, trials in result["ours"].items():
+            cells = cells_of(result, n)
+            worst = _figures(_worst(cells.values()))
+            summary.append((name, half, int(n), len(trials), len(cells), *worst))
+            for key, cell in cells.items():
+                if (missed := cell.shortfalls(scenarios[name])) or everything:
+                    details.append((name, int(n), key, *_figures(cell), ", ".join(missed)))
+    return "\n\n".join(render(table, "markdown") for table in (summary, details))
+
+
+def kept_and_simulated(name: str, again: bool, trials: int) -> dict:
+    file = KEPT / (re.sub(r"\W+", "-", name) + ".json")
+    kept = json.loads(file.read_text()) if file.exists() else {}
+    if again:
+        kept.pop("ours", None)
+    with threadpool_limits(1):  # each process has a core
+        kept = simulate(find()[name], kept, trials)
+    file.write_text(json.dumps(kept))
+    print(f"done: {name}", file=sys.stderr)
+    return kept
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="scenarios; all by default")
-    parser.add_argument("--again", action="store_true", help="forget the kept trials")
+    parser.add_argument("--half", choices=("chosen", "held-out"), help="only those of this half")
+    parser.add_argument("--again", action="store_true", help="forget our kept intervals")
     parser.add_argument("--trials", type=int, default=sys.maxsize, help="stop at so many")
-    parser.add_argument("--docs", action="store_true", help="put the tables at the manual's end")
     parser.add_argument("--all", action="store_true", help="list every metric, not only misses")
-    args = parser.parse_args()
-    scenarios, results = find(), {}
+    args, scenarios = parser.parse_args(), find()
     if unknown := set(args.names) - set(scenarios):
         parser.error(f"no scenario {sorted(unknown)}; choose from {list(scenarios)}")
+    names = args.names or list(scenarios)
+    if args.half:
+        names = [name for name in names if scenarios[name].held_out == (args.half == "held-out")]
     KEPT.mkdir(parents=True, exist_ok=True)
-    for name in args.names or scenarios:
-        file = KEPT / (re.sub(r"\W+", "-", name) + ".json")
-        kept = json.loads(file.read_text()) if file.exists() and not args.again else {}
-        results[name] = simulate(scenarios[name], kept, args.trials)
-        if args.trials:
-            file.write_text(json.dumps(kept))
-        print(f"{name}: {kept['seconds']:.0f} s of CPU so far", file=sys.stderr)
-    print(text := tables(scenarios, results, args.all))
-    if args.docs:
-        PAGE.write_text(f"{PAGE.read_text().partition('| Scenario')[0]}{text}\n")
+    with ProcessPoolExecutor() as pool:
+        results = pool.map(partial(kept_and_simulated, again=args.again, trials=args.trials), names)
+        print(tables(scenarios, dict(zip(names, results, strict=True)), args.all))
 
 
 if __name__ == "__main__":

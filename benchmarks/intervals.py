@@ -1,80 +1,52 @@
-"""1,000 resamples of six metrics on 50,000 samples, against scipy.stats.bootstrap over sklearn.
+"""What the default intervals cost: `score` with and without them, and with slices and a comparison.
 
-python benchmarks/intervals.py [--peer-resamples 100]
+python benchmarks/intervals.py
 """
 
-import argparse
 import time
-from dataclasses import replace
+import warnings
 
 import numpy as np
-from scipy.special import softmax
-from scipy.stats import bootstrap
-from sklearn.metrics import accuracy_score, f1_score, log_loss
 
 import honesteval as he
-from honesteval.core.predictions.store import TEST, Predictions
-from honesteval.stats.intervals import intervals
-from honesteval.stats.resampling import RESAMPLES
+from honesteval._utils.tables import render
 
-N, CLASSES, BINS = 50_000, 10, 15
-KEYS = ("cls/Acc", "cls/MacroF1", "cls/NLL", "cls/Brier", "cal/ECE", "sc/AURC")
-
-
-def ours(labels, probs):
-    """From the probabilities on. Accuracy is resampled too, though a run gives it Wilson's."""
-    saved = Predictions()
-    saved.add(TEST, {"ids": np.arange(N), "targets": labels, "probs": probs})
-    saved.close()
-    panel = he.Classification(CLASSES).analyse(saved, (), 0).panels[0]
-    metrics = [replace(metric, successes=None) for metric in panel.metrics if metric.key in KEYS]
-    values = {metric.key: float(metric.reduce(panel.rows.observed)[0]) for metric in metrics}
-    found = intervals(panel.rows, metrics, values, seed=0)
-    return [found[key].ci for key in KEYS]
+SHAPES = ((50_000, 1000, 4.0), (500_000, 10, 2.7))  # samples, classes, and the label's lead
+MOST_TIMES_AS_LONG = 3
+SLICES = 5
 
 
-def peer(labels, probs, resamples):
-    """Scikit-learn has no ECE or AURC; they and the Brier score are plain NumPy."""
-    predicted, confidence = probs.argmax(axis=1), probs.max(axis=1)
-
-    def statistic(index):
-        y, p, guess, c = labels[index], probs[index], predicted[index], confidence[index]
-        right = guess == y
-        bins = np.minimum((c * BINS).astype(int), BINS - 1)
-        return (
-            accuracy_score(y, guess),
-            f1_score(y, guess, average="macro"),
-            log_loss(y, p, labels=np.arange(CLASSES)),
-            ((p - np.eye(CLASSES)[y]) ** 2).sum(axis=1).mean(),
-            np.abs(np.bincount(bins, right - c)).sum() / N,
-            (np.cumsum(~right[np.argsort(-c)]) / np.arange(1, N + 1)).mean(),
-        )
-
-    options = {"method": "percentile", "vectorized": False, "batch": 50}
-    found = bootstrap((np.arange(N),), statistic, n_resamples=resamples, **options)
-    return list(zip(*found.confidence_interval, strict=True))
+def classifier(n, classes, lead, seed):
+    labels = np.random.default_rng(0).integers(classes, size=n)
+    logits = np.random.default_rng(seed).standard_normal((n, classes), dtype=np.float32)
+    logits[np.arange(n), labels] += lead
+    return {"targets": labels, "logits": 3 * logits}
 
 
-def timed(function, *args):
-    started = time.process_time()
-    return function(*args), time.process_time() - started
+def seconds(function, *args, **options):
+    """The median of five calls, after one that pays for imports."""
+    times = []
+    for _ in range(6):
+        started = time.perf_counter()
+        function(*args, **options)
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[1:]))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-resamples", type=int, default=RESAMPLES, help="scaled up to 1,000")
-    resamples = parser.parse_args().peer_resamples
-    rng = np.random.default_rng(0)
-    labels = rng.integers(CLASSES, size=N)
-    probs = softmax(4 * (rng.standard_normal((N, CLASSES)) + 2.7 * np.eye(CLASSES)[labels]), axis=1)
-    runs = [timed(ours, labels, probs) for _ in range(3)]
-    fast = float(np.median([seconds for _, seconds in runs]))
-    theirs, slow = timed(peer, labels, probs, resamples)
-    slow *= RESAMPLES / resamples
-    for key, a, b in zip(KEYS, runs[0][0], theirs, strict=True):
-        print(f"{key:12} honesteval [{a[0]:.4f}, {a[1]:.4f}]  scipy [{b[0]:.4f}, {b[1]:.4f}]")
-    print(f"CPU time: honesteval {fast:.2f} s, scipy {slow:.1f} s: {slow / fast:.1f} times as fast")
-    return int(slow / fast < 20)
+    warnings.simplefilter("ignore", he.EvaluationWarning)
+    rows, ratios = [("Logits", "Without", "With", "Ratio", f"{SLICES} slices", "compare")], []
+    for n, classes, lead in SHAPES:
+        task = he.Classification(classes)
+        a, b = (classifier(n, classes, lead, seed) for seed in (1, 2))
+        bare, full = seconds(he.score, task, **a, intervals=False), seconds(he.score, task, **a)
+        sliced = seconds(he.score, task, **a, metadata={"site": np.arange(n) % SLICES})
+        compared = seconds(he.compare, he.score(task, **a), he.score(task, **b))
+        ratios.append(full / bare)
+        times = [f"{own:.2f} s" for own in (bare, full, sliced, compared)]
+        rows.append((f"{n:,} × {classes:,}", *times[:2], f"{ratios[-1]:.1f}", *times[2:]))
+    print(render(rows, "markdown"))
+    return int(max(ratios) > MOST_TIMES_AS_LONG)
 
 
 if __name__ == "__main__":

@@ -37,14 +37,14 @@ MEMBERS = {
     Task: "lead headline output_kind complete_options",
     he.extend.Batch: "labelled prediction settle choose",
     he.extend.Confusion: "of",
-    he.extend.Draw: "size mean total once",
+    he.extend.Draw: "size mean total sum once",
     he.extend.Given: "batch",
     he.extend.PredictionFile: "source truth",
     he.extend.Predictions: "table named",
     he.extend.Rows: "take observed once",
     he.extend.Score: "exact",
     he.extend.Sets: "test rows table names named fitted under_shift",
-    he.Result: "lead",
+    he.Result: "lead slice_gaps",
 }
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,8 +29,15 @@ class Scenario:
     truth: Mapping[str, float] = field(default_factory=dict)  # those that are known exactly
     extras: Sequence[str] = ()  # metrics on request
     only: str = ""  # a regular expression: the keys to measure, where not all are of interest
-    rare: bool = False  # it has rare classes, so no limit on the width applies
     compared: bool = True  # also count false differences, at the smallest size
+    whole: Callable[[], dict[str, Any]] | None = None  # the population itself, if it is finite
+    most_misses: float = 0.07  # without a caution
+    tame: bool = False  # so that cautions must be rare
+
+    @property
+    def held_out(self) -> bool:
+        """The methods were chosen without looking at this half. The name decides, not we."""
+        return zlib.crc32(self.name.encode()) % 2 == 1
 
 
 def find() -> dict[str, Scenario]:

@@ -43,6 +43,33 @@ def grouped(data, model, n, mean_size):
     return {"targets": labels, "logits": logits, "groups": groups}
 
 
+def rare_positives(data, model, n):
+    """3% positives; either class is found nine times in ten."""
+    labels = (data.random(n) < 0.03).astype(int)
+    return {"targets": labels, "predictions": np.where(model.random(n) < 0.9, labels, 1 - labels)}
+
+
+def uneven_groups(data, model, count):
+    """Groups of lognormal size, of which the larger are harder."""
+    size = data.standard_normal(count)
+    groups = np.repeat(np.arange(count), np.ceil(5 * np.exp(1.5 * size)).astype(int))
+    odds = np.exp(2 - 0.5 * size + 0.3 * model.standard_normal(count))[groups]
+    labels, right = (
+        data.integers(2, size=len(groups)),
+        model.random(len(groups)) < odds / (1 + odds),
+    )
+    return {"targets": labels, "predictions": np.where(right, labels, 1 - labels), "groups": groups}
+
+
+def equal_groups(data, model, count):
+    groups = np.repeat(np.arange(count), 20)
+    labels = data.integers(4, size=len(groups))
+    signal = (2 + 0.4 * data.standard_normal(count))[groups]
+    noise = data.standard_normal((len(groups), 4)) + model.standard_normal((len(groups), 4))
+    logits = 2.5 * (noise / np.sqrt(2) + signal[:, None] * np.eye(4)[labels])
+    return {"targets": labels, "logits": logits, "groups": groups}
+
+
 def with_calibration_set(data, model, n):
     """The set is the same in every trial, as the truth depends on what was fitted to it."""
     fixed = classifier(*map(np.random.default_rng, (1, 2)), 500, signal=2.3, sharpness=2.0)
@@ -62,7 +89,7 @@ SCENARIOS = [
         "overconfident",
         TEN,
         partial(classifier, signal=3.0, sharpness=2.0),
-        {200: 1000, 1000: 1000, 10_000: 100},
+        {200: 1000, 1000: 1000, 10_000: 1000},
         population=1_000_000,
         extras=("cal/ClasswiseECE", "sc/AUSE"),
     ),
@@ -100,25 +127,32 @@ SCENARIOS = [
         he.Classification(2),
         partial(classifier, prior=(0.95, 0.05), signal=1.6),
         only="AUROC|AUPR|FPR|/F1",
-        rare=True,
     ),
     Scenario(
         "rare classes",
         TEN,
         partial(classifier, prior=(0.97 / 7,) * 7 + (0.01,) * 3, signal=2.5),
-        {200: 1000, 1000: 1000, 2000: 500},
+        {200: 1000, 1000: 1000, 2000: 1000},
         only="Acc|Macro|F1",
-        rare=True,
     ),
     Scenario(
         "1,000 classes",
         he.Classification(1000),
         many_classes,
-        {5000: 1000, 30_000: 300},
+        {5000: 1000, 30_000: 1000},
         population=6_000_000,
         compared=False,
     ),
     Scenario("groups of 10", he.Classification(4), partial(grouped, mean_size=10), only=NOT_SMOOTH),
+    Scenario("30 equal groups", he.Classification(4), equal_groups, {30: 1000}, 50_000, tame=True),
+    Scenario(
+        "groups of lognormal size",
+        he.Classification(2),
+        uneven_groups,
+        {25: 1000, 60: 1000},
+        population=500_000,
+    ),
+    Scenario("3% positives", he.Classification(2), rare_positives, {500: 1000}, 4_000_000),
     Scenario("out of distribution", TEN, with_outsiders, only="^ood/"),
     Scenario(
         "conformal",

@@ -12,9 +12,9 @@ if _typing.TYPE_CHECKING:
     from honesteval import training as training
     from honesteval.comparison.compare import Comparison as Comparison
     from honesteval.comparison.compare import compare as compare
-    from honesteval.comparison.differences import Difference as Difference
     from honesteval.comparison.differences import Pair as Pair
     from honesteval.core.custom import CustomMetric as CustomMetric
+    from honesteval.core.difference import Difference as Difference
     from honesteval.core.errors import CheckFailed as CheckFailed
     from honesteval.core.errors import EvaluationWarning as EvaluationWarning
     from honesteval.core.errors import InputError as InputError
@@ -53,7 +53,7 @@ _HOMES = {
     "Comparison": "comparison.compare",
     "CustomMetric": "core.custom",
     "Definition": "core.score",
-    "Difference": "comparison.differences",
+    "Difference": "core.difference",
     "Ensemble": "ensembles",
     "EvaluationWarning": "core.errors",
     "Evaluator": "engine.evaluator",

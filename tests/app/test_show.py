@@ -39,8 +39,8 @@ def test_csv_is_metrics_csv(cli, run):
 @pytest.mark.parametrize(
     ("format", "row", "slice_row"),
     [
-        ("markdown", "| cls/Acc | 0.9000 | [0.8256, 0.9448] | 100 |", r"| a\|b\_% | 0.8000 |"),
-        ("latex", "cls/Acc & 0.9000 & {[0.8256, 0.9448]} & 100 &", r"a\textbar{}b\_\% & 0.8000 &"),
+        ("markdown", "| cls/Acc | 0.9000 | [0.8238, 0.9510] | 100 |", r"| a\|b\_% | 0.8000 |"),
+        ("latex", "cls/Acc & 0.9000 & {[0.8238, 0.9510]} & 100 &", r"a\textbar{}b\_\% & 0.8000 &"),
     ],
 )
 def test_tables_to_paste_leave_the_checks_on_standard_error(cli, run, format, row, slice_row):
@@ -54,15 +54,15 @@ def test_tables_to_paste_leave_the_checks_on_standard_error(cli, run, format, ro
 @pytest.mark.parametrize(
     ("requirement", "status", "said"),
     [
-        ("cls/Acc>=0.9", 0, "interval [0.8256, 0.9448] does not pass"),
+        ("cls/Acc>=0.9", 0, "interval [0.8238, 0.9510] does not pass"),
         ("cls/Acc>0.9", 1, "failed: cls/Acc>0.9; it is 0.9000"),
         (" cls/Acc <= 9.1e-1 ", 0, "require ci_high/cls/Acc"),
         ("cls/Acc<.9", 1, "failed"),
         ("cls/Acc==0.9", 0, "passed"),
         ("sc/Risk@80Cov<0.5", 0, "passed: sc/Risk@80Cov<0.5"),
-        ("ci_low/cls/Acc>=0.85", 1, "it is 0.8256"),
-        ("ci_low/cls/Acc>=0.82561", 0, "it is 0.82563"),
-        ("ci_high/cls/Acc<0.95", 0, "it is 0.9448"),
+        ("ci_low/cls/Acc>=0.85", 1, "it is 0.8238"),
+        ("ci_low/cls/Acc>=0.82378", 1, "it is 0.82377"),
+        ("ci_high/cls/Acc<0.96", 0, "it is 0.9510"),
         ("cls/NLL>=0", 1, "no value (infinite"),
         ("cls/NLL<=1e300", 1, "no value (infinite"),
         ("ci_low/cal/MCE>=0", 1, "no interval"),

@@ -287,6 +287,6 @@ def test_weights_that_leave_a_handful_of_samples_leave_no_interval():
     assert found.ci is None and "are worth 19, and 20 are needed" in found.ci_reason
 
 
-def test_an_interval_allows_for_a_mistake_on_a_heavy_sample_that_was_not_seen():
+def test_heavy_samples_without_a_mistake_get_a_caution():
     found = accuracy_with_heavy_samples(30, 20)
-    assert found.ci[0] < found.value - 2 * 20 / 770
+    assert "the samples that weigh most hold hardly a mistake" in found.caution

@@ -25,9 +25,9 @@ def test_it_names_the_model_the_data_the_values_and_what_the_intervals_cover():
         "We evaluated Net (checkpoint SHA-256 abababababab) on the test split of Pets "
         "(200 samples, 2 classes, fingerprint "
     )
-    assert "was 0.9000 (95% interval 0.8506 to 0.9343)." in text
+    assert "was 0.9000 (95% interval 0.8498 to 0.9378)." in text
     assert "macro F1 (mean F1 over all classes" in text
-    assert "Wilson" in text
+    assert "for accuracy, Clopper-Pearson (1934)" in text
     assert "seed 3" in text
     assert "not the variation between training seeds" in text
 

@@ -27,19 +27,22 @@ def test_every_scenario_can_be_drawn(simulation):
 
 
 @pytest.mark.parametrize(
-    ("name", "only", "widest"),
+    ("name", "only", "n"),
     [
-        ("overconfident", "NLL|AURC|MacroF1|Cov@", 1.4),
-        ("calibrated", "/ECE|aECE", 1.7),
-        ("near-perfect", "NLL|MacroF1|Risk@", np.inf),
-        ("groups of 10", "/Acc|NLL", 1.45),
-        ("binary, 5% positive", "AUROC|FPR", np.inf),
+        ("overconfident", "NLL|AURC|MacroF1|Cov@", 200),
+        ("calibrated", "/ECE|aECE", 200),
+        ("near-perfect", "NLL|MacroF1|Risk@", 200),
+        ("30 equal groups", "/Acc|Balanced|NLL", 30),
+        ("3% positives", "Balanced", 500),
+        ("regression, lognormal", "/MSE", 200),
     ],
 )
-def test_intervals_hold_the_truth_and_equal_models_pass_as_equal(simulation, name, only, widest):
-    scenario = replace(simulation.scenarios[name], only=only, sizes={200: 120}, population=100_000)
-    cells = simulation.cells_of(simulation.simulate(scenario, {})["trials"]["200"])
+def test_intervals_hold_the_truth_and_equal_models_pass_as_equal(simulation, name, only, n):
+    scenario = simulation.scenarios[name]
+    scenario = replace(scenario, only=only, sizes={n: 120}, population=scenario.population // 10)
+    cells = simulation.cells_of(simulation.simulate(scenario, {}), str(n))
     assert len(cells) == len(only.split("|"))
     for key, cell in cells.items():
-        assert cell.coverage >= 0.91 and cell.width <= widest, key
-        assert not scenario.compared or cell.false <= 0.09, key
+        assert cell.silently_missed <= scenario.most_misses + 0.03, key
+        assert not scenario.tame or cell.cautioned <= 0.08, key
+        assert not scenario.compared or cell.false <= 0.1, key

@@ -149,8 +149,8 @@ def test_accuracy_over_time_has_an_interval_over_the_labelled_samples():
     metrics = he.score(he.Temporal(2), targets=targets, logits=np.eye(2)[guesses] * 3).metrics
     assert [metrics[f"time/Acc/t{step}"].value for step in range(3)] == [0, 0.7, 1]
     assert metrics["time/Acc/t1"].n == 10
-    wilson = stats.binomtest(7, 10).proportion_ci(method="wilson")
-    assert metrics["time/Acc/t1"].ci == pytest.approx(tuple(wilson))
+    exact = stats.binomtest(7, 10).proportion_ci()
+    assert metrics["time/Acc/t1"].ci == pytest.approx(tuple(exact))
 
 
 def test_a_blank_stimulus_has_responses_and_no_accuracy(tmp_path):

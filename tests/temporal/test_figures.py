@@ -20,12 +20,12 @@ def samples(n=30, seed=0, **constant):
     return pd.DataFrame(columns | constant)
 
 
-def test_curves_have_wilsons_and_students_intervals():
+def test_curves_have_exact_and_students_intervals():
     table = samples()
     step = table[table.times_index == 2]
     share, mean = curve(table, "accuracy"), curve(table, "V1_response_avg")
-    wilson = stats.binomtest(int(step.accuracy.sum()), 30).proportion_ci(method="wilson")
-    assert (share.low[2], share.high[2]) == pytest.approx(tuple(wilson))
+    exact = stats.binomtest(int(step.accuracy.sum()), 30).proportion_ci()
+    assert (share.low[2], share.high[2]) == pytest.approx(tuple(exact))
     student = stats.ttest_1samp(step.V1_response_avg, 0).confidence_interval()
     assert (mean.low[2], mean.high[2]) == pytest.approx(tuple(student))
     assert mean.y[2] == pytest.approx(step.V1_response_avg.mean())
@@ -35,7 +35,8 @@ def test_curves_have_wilsons_and_students_intervals():
 def test_copies_within_a_group_do_not_narrow_an_interval(column):
     table = samples().assign(group=lambda rows: rows.sample_index)
     copies = pd.concat([table.assign(sample_index=table.sample_index + 30 * i) for i in range(4)])
-    assert curve(copies, column).low == pytest.approx(curve(table, column).low, abs=0.005)
+    # A variance that is estimated from groups costs a little more than the binomial one.
+    assert curve(copies, column).low == pytest.approx(curve(table, column).low - 0.01, abs=0.0101)
 
 
 def test_a_column_a_parameter_value_a_line_a_category_and_the_stimulus_shaded():

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from honesteval._utils.nested import recorded
+from honesteval._utils.progress import Advance, part_of, slow_progress
 from honesteval._utils.tables import render_blocks
 from honesteval.comparison import pairing
-from honesteval.comparison.differences import Difference, Pair
+from honesteval.comparison.differences import Pair
 from honesteval.comparison.layout import comparison_blocks
+from honesteval.comparison.slices import slice_differences
+from honesteval.core.difference import Difference, SliceDifferences
 from honesteval.core.errors import InputError, warn
 from honesteval.core.format import FORMAT
 from honesteval.core.metric import Metric, Panel
@@ -20,9 +23,11 @@ from honesteval.core.result import Result
 from honesteval.core.score import Score
 from honesteval.runs.plan import is_custom
 from honesteval.runs.run import Run
-from honesteval.stats.paired import Test, holm_factors, paired_tests
+from honesteval.runs.slices import slice_columns
+from honesteval.stats.intervals import Estimates
+from honesteval.stats.paired import paired_tests
+from honesteval.stats.verdicts import Untested, judged
 
-ALPHA = 0.05
 _NO_CODE = "it is users' code, which a run folder does not hold: compare the results in Python"
 
 
@@ -128,37 +133,63 @@ def compare_sweep(runs: Sequence[Result], seed: int = 0) -> Comparison:
 
 
 def _against_first(runs: Sequence[Result], names: Sequence[str], seed: int) -> list[Pair]:
-    first, pairs = runs[0], []
-    tested: dict[str, list[tuple[Pair, Test]]] = defaultdict(list)
-    for run, name in zip(runs[1:], names[1:], strict=True):
-        keys = {**first.metrics, **run.metrics}
-        left_out = {key: why for key in keys if (why := incomparable(first, run, key))}
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            tests = _tests(first, run, [key for key in keys if key not in left_out], left_out, seed)
-        pair = Pair(
-            baseline=names[0],
-            run=name,
-            n=run.provenance["data"]["n_samples"],
-            metrics={},
-            left_out=left_out,
-            notices=pairing.notices(first, run),
-            provenance=pairing.provenance_differences(first, run),
-        )
-        pairs.append(pair)
-        for key in keys:
-            if key in left_out:
-                continue
-            was, now, test = first.metrics[key], run.metrics[key], tests[key]
-            assert was.value is not None and now.value is not None
-            plain = Difference(was.value, now.value, now.value - was.value, was.definition)
-            pair.metrics[key] = replace(plain, reason=test if isinstance(test, str) else None)
-            if isinstance(test, Test):
-                tested[key].append((pair, test))
-    for key, family in tested.items():
-        factors = holm_factors([test.p_value for _, test in family])
-        for (pair, test), factor in zip(family, factors, strict=True):
-            pair.metrics[key] = _judged(pair.metrics[key], test, factor)
+    pairs: list[Pair] = []
+    families: dict[str, dict[int, Untested]] = defaultdict(dict)
+    with slow_progress("comparing") as advance:
+        for run, name in zip(runs[1:], names[1:], strict=True):
+            each = part_of(advance, 1 / (len(runs) - 1))
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                pair, tests = _pair(runs[0], run, (names[0], name), seed, each)
+            for key, plain in pair.metrics.items():
+                families[key][len(pairs)] = plain, tests[key]
+            pairs.append(pair)
+    for key, family in families.items():
+        for place, difference in judged(family).items():
+            pairs[place].metrics[key] = difference
     return pairs
+
+
+def _pair(
+    a: Result, b: Result, names: tuple[str, str], seed: int, advance: Advance
+) -> tuple[Pair, Estimates]:
+    """Its differences are not judged yet, since that depends on the other runs."""
+    keys = dict.fromkeys([*a.lead[:1], *a.metrics, *b.metrics])
+    left_out = {key: why for key in keys if (why := incomparable(a, b, key))}
+    for_slices = 0.5 if a.slices else 0.0  # of the work
+    wanted = [key for key in keys if key not in left_out]
+    tests = _tests(a, b, wanted, left_out, seed, part_of(advance, 1 - for_slices))
+    metrics = {key: _plain(a.metrics[key], b.metrics[key]) for key in keys if key not in left_out}
+    pair = Pair(
+        baseline=names[0],
+        run=names[1],
+        n=b.provenance["data"]["n_samples"],
+        metrics=metrics,
+        left_out=left_out,
+        notices=pairing.notices(a, b),
+        provenance=pairing.provenance_differences(a, b),
+        slices=_slices(a, b, metrics, seed, part_of(advance, for_slices)),
+    )
+    return pair, tests
+
+
+def _plain(was: Score, now: Score) -> Difference:
+    assert was.value is not None and now.value is not None
+    return Difference(was.value, now.value, now.value - was.value, was.definition)
+
+
+def _slices(
+    a: Result, b: Result, compared: dict[str, Difference], seed: int, advance: Advance
+) -> SliceDifferences:
+    """In the first of the compared metrics that has slices."""
+    panels = Run.of(a).analysis.panels, Run.of(b).analysis.panels
+    first, second = _metrics_by_key(panels[0]), _metrics_by_key(panels[1])
+    for key, overall in compared.items():
+        if a.slices and key in first and key in second:
+            rows = panels[0][first[key][0]].rows, panels[1][second[key][0]].rows
+            metrics = first[key][1], second[key][1]
+            if any(slice_columns(rows[0])):
+                return slice_differences(*rows, metrics, overall, seed, advance)
+    return {}
 
 
 def incomparable(a: Result, b: Result, key: str) -> str | None:
@@ -178,12 +209,12 @@ def incomparable(a: Result, b: Result, key: str) -> str | None:
 
 
 def _tests(
-    a: Result, b: Result, keys: Sequence[str], left_out: dict[str, str], seed: int
-) -> dict[str, Test | str]:
+    a: Result, b: Result, keys: Sequence[str], left_out: dict[str, str], seed: int, advance: Advance
+) -> Estimates:
     """Tests the keys panel by panel, and adds to `left_out` those whose samples differ."""
     panels = Run.of(a).analysis.panels, Run.of(b).analysis.panels
     first, second = _metrics_by_key(panels[0]), _metrics_by_key(panels[1])
-    found: dict[str, Test | str] = {}
+    found: Estimates = {}
     together: dict[tuple[int, int], list[tuple[Metric, Metric]]] = defaultdict(list)
     for key in keys:
         if key in first and key in second:
@@ -206,7 +237,7 @@ def _tests(
                 _refuse_stale(
                     run, run.metrics[metric.key], metric.key, metric.reduce(own.observed)[0]
                 )
-        found |= paired_tests(*rows, metrics, seed)
+        found |= paired_tests(*rows, metrics, seed, part_of(advance, 1 / len(together)))
     return found
 
 
@@ -226,18 +257,3 @@ def _refuse_stale(run: Result, score: Score, key: str, value: float) -> None:
             f"{run.path or 'a result'} holds {key} = {score.value}, and its predictions give "
             f"{value}.\nCheck it with honesteval verify, or rescore it."
         )
-
-
-def _judged(plain: Difference, test: Test, factor: float) -> Difference:
-    low, high = test.ends(ALPHA / 2 / factor)
-    p_value = min(test.p_value * factor, 1.0)
-    tested = replace(
-        plain, ci=(low, high), p_value=p_value, method=test.method, uncorrected_p_value=test.p_value
-    )
-    higher_is_better, gain = plain.definition.higher_is_better, plain.difference
-    if low <= 0 <= high:
-        return replace(tested, detectable=gain - low if gain > 0 else high - gain)
-    if higher_is_better is None:
-        side = "higher" if low > 0 else "lower"
-        return replace(tested, reason=f"it is {side}, but neither direction is better")
-    return replace(tested, verdict="better" if (low > 0) == higher_is_better else "worse")

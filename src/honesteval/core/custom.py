@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import MinLen
 
-from honesteval.core.arrays import Fields, Floats, take, to_numpy
+from honesteval.core.arrays import Array, Fields, Floats, ratio, take, to_numpy
 from honesteval.core.errors import InputError
-from honesteval.core.metric import Metric, Panel, mean_of
+from honesteval.core.form import Form
+from honesteval.core.metric import FRACTION, Metric, Panel, share_of
 from honesteval.core.options import validate
 from honesteval.core.predictions.store import TEST, Predictions, identity_columns
 from honesteval.core.score import Definition
-from honesteval.core.weights import SAMPLE_WEIGHT, Draw, Rows
+from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class CustomMetric:
     Args:
         name: Its key in the results.
         function: Gets the arrays of `Result.predictions()` as one dict. It returns a number for
-            each sample, which are averaged, or one number for them all. In the second form it is
-            called again for every resample, which is slower; under sample weights it then needs
-            an argument called `sample_weight`, or its value is null.
+            each sample, which are averaged, or one number for them all. In the first form, NaN
+            means that it does not apply to that sample. In the second it is called again for
+            every resample, which is slower; under sample weights it then needs an argument
+            called `sample_weight`, or its value is null.
         definition: What the number means, in a sentence.
         higher_is_better: None where neither direction is better.
         unit: Such as `fraction` or `nats`.
+        bounds: Its lowest and highest possible values, which its interval keeps to. None or an
+            infinity leaves a side open.
 
     Example:
         >>> def gap(predictions):
@@ -46,9 +50,21 @@ class CustomMetric:
     definition: Annotated[str, MinLen(1)]
     higher_is_better: bool | None = None
     unit: str = "unspecified"
+    bounds: tuple[float | None, float | None] | None = None
 
     def __post_init__(self) -> None:
         validate(self)
+        low, high = _bounds(self)
+        if not low < high:
+            raise InputError(
+                f"the bounds of {self.name!r} are {self.bounds}.\nGive the lowest value, then a "
+                "higher one, as in bounds=(0, 1)."
+            )
+
+
+def _bounds(metric: CustomMetric) -> tuple[float, float]:
+    low, high = metric.bounds or (None, None)
+    return -np.inf if low is None else low, np.inf if high is None else high
 
 
 def _panel(metric: CustomMetric, table: Fields, prefix: str) -> Panel:
@@ -63,17 +79,74 @@ def _panel(metric: CustomMetric, table: Fields, prefix: str) -> Panel:
         )
     key, averaging = prefix + metric.name, "micro" if values.ndim else "custom"
     definition = Definition(metric.definition, metric.unit, metric.higher_is_better, averaging)
+    _refuse_out_of_bounds(metric, values)
     if values.ndim:
-        rows = Rows({**identity_columns(table), "value": values})
-        return Panel(rows, [mean_of("value", key, definition, why=_not_finite)])
+        applies = ~np.isnan(values)
+        columns = {"value": np.where(applies, values, 0), "applies": applies}
+        rows = Rows({**identity_columns(table), **columns})
+        return Panel(rows, [_mean(key, definition, _bounds(metric), values)])
     of_all = Metric(
         key,
         definition,
         partial(_on_each_resample, call),
+        _bounds(metric),
         why=_not_finite,
         weighted=weight_parameter is not None,
+        form=Form(is_opaque=True),
     )
     return Panel(Rows(table), [of_all])
+
+
+def _refuse_out_of_bounds(metric: CustomMetric, values: Array) -> None:
+    nearest = np.clip(values.astype(np.float64), *_bounds(metric))
+    outside = ~np.isclose(values, nearest, rtol=1e-6, atol=1e-6, equal_nan=True)
+    if outside.any():
+        raise InputError(
+            f"the metric {metric.name!r} returned {values[outside][0]:g}, outside its bounds "
+            f"{metric.bounds}.\nCorrect the function or the bounds."
+        )
+
+
+def _mean(key: str, definition: Definition, bounds: tuple[float, float], values: Array) -> Metric:
+    """Over the samples that it applies to. The others stay, since another run's may differ."""
+    known = values[~np.isnan(values)]
+    is_share = values.dtype == bool or (bounds == FRACTION and np.isin(known, (0, 1)).all())
+    if is_share and len(known) == len(values):
+        return share_of(_hits, key, definition)
+    return Metric(
+        key,
+        definition,
+        lambda draw: ratio(draw.total("value"), draw.total("applies")),
+        bounds,
+        why=_not_finite,
+        count=_applicable,
+        no_interval=_too_few_apply,
+        form=Form(
+            shares=_hits_and_totals if is_share else None,
+            losses=lambda rows: rows["value"],
+            rests_on=_applicable,
+        ),
+    )
+
+
+def _hits(rows: Rows) -> Array:
+    return rows["value"] == 1
+
+
+def _hits_and_totals(draw: Draw) -> tuple[Floats, Floats]:
+    return draw.total("value")[:, None], draw.total("applies")[:, None]
+
+
+def _applicable(rows: Rows) -> int:
+    return int(rows["applies"].sum())
+
+
+def _too_few_apply(rows: Rows) -> str | None:
+    kind = "groups" if "groups" in rows else "samples"
+    count = len(np.unique(rows.get("groups", rows["ids"])[rows["applies"]]))
+    if rows["applies"].all() or count >= MIN_CLUSTERS:
+        return None
+    return f"it applies to {count} of the {kind}, and {MIN_CLUSTERS} are needed"
 
 
 def _not_finite(rows: Rows) -> str:

@@ -1,13 +1,14 @@
 """A metric is a definition and a function of weighted rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats
+from honesteval.core.form import Form
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 
@@ -27,8 +28,8 @@ class Metric:
         bounds: The range that it can take, which its interval keeps to.
         why: From the rows to the reason that it has no value.
         count: How many units the value rests on, where that is not all of them.
-        successes: For a plain share of the units, which of them count. It then gets Wilson's
-            interval and McNemar's test; `share_of` sets this.
+        successes: For a plain share of the units, which of them count. It then gets Clopper and
+            Pearson's interval and McNemar's test; `share_of` sets this.
         residuals: For calibration errors, which need an interval of their own: (resamples, terms)
             whose absolute values add up to the metric.
         no_interval: Why these rows can have no honest interval, if so.
@@ -36,6 +37,7 @@ class Metric:
             at the sample's edge.
         noise_floor: What a perfectly calibrated model would score on these rows.
         weighted: False if it has no form under sample weights; it is then null under them.
+        form: Internal: how honesteval's own metrics ask for the interval that suits them.
 
     Example:
         >>> rmse = he.extend.Metric(
@@ -61,6 +63,7 @@ class Metric:
     reaches: Callable[[Rows], Sequence[float]] = lambda rows: ()
     noise_floor: Callable[[Rows], float] | None = None
     weighted: bool = True
+    form: Form = field(default_factory=Form)
 
     def floor(self, rows: Rows) -> float | None:
         """The noise floor, whose formulas hold only where every unit counts alike."""
@@ -95,7 +98,8 @@ def mean_of(column: str, key: str, definition: Definition, **options: Any) -> Me
             return f"{column!r} is not finite for {bad:,} of {rows.n:,} samples"
         return _NO_SAMPLES
 
-    return Metric(key, definition, lambda draw: draw.mean(column), **{"why": why, **options})
+    options = {"why": why, "form": Form(losses=lambda rows: rows[column]), **options}
+    return Metric(key, definition, lambda draw: draw.mean(column), **options)
 
 
 def share_of(successes: Callable[[Rows], Array], key: str, definition: Definition) -> Metric:
@@ -115,7 +119,7 @@ def share_of(successes: Callable[[Rows], Array], key: str, definition: Definitio
     """
 
     def reduce(draw: Draw) -> Floats:
-        return draw.weights @ draw.rows.once(successes).astype(float) / draw.size
+        return draw.sum(successes) / draw.size
 
     return Metric(key, definition, reduce, FRACTION, successes=successes)
 

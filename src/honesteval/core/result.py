@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import InitVar, asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from honesteval.core import summary
+from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import InputError
 from honesteval.core.format import FORMAT
 from honesteval.core.score import Check, Scores
@@ -26,6 +28,8 @@ class RunData(Protocol):
     def confusion_matrix(self) -> Array | None: ...
 
     def arrays(self, name: str) -> Fields: ...
+
+    def slice_gaps(self, result: Result) -> SliceDifferences: ...
 
 
 @dataclass(repr=False, eq=False)
@@ -71,6 +75,15 @@ class Result:
     def confusion(self) -> Array | None:
         """Counts as int64, indexed [true, predicted]; None where the task has no such matrix."""
         return run_data(self).confusion_matrix()
+
+    @cached_property
+    def slice_gaps(self) -> SliceDifferences:
+        """Each slice less the rest, as a `Difference`: `slice_gaps["sex"]["F"]["cls/Acc"]`.
+
+        Its verdict is Holm-corrected over the column. A metric is left out where the slice or the
+        rest has no value. They are worked out from the predictions when first asked for.
+        """
+        return run_data(self).slice_gaps(self) if self.slices else {}
 
     def predictions(self, name: str = "test") -> Fields:
         """The saved predictions, as named arrays in id order.

@@ -44,14 +44,15 @@ class Score:
         definition: What the number means.
         reason: Why there is no value.
         ci_reason: Why there is no interval.
-        ci_method: How the interval was made.
+        ci_method: The interval's method, with its source.
         noise_floor: For a calibration error, what a perfectly calibrated model would score.
+        caution: Why the interval may cover less than it says; None if there is no sign of that.
 
     Example:
         >>> result = he.score(he.Classification(2), targets=[0, 1] * 20, predictions=[0, 0] * 20)
         >>> accuracy = result.metrics["cls/Acc"]
         >>> accuracy.value, accuracy.n, [round(end, 2) for end in accuracy.ci]
-        (0.5, 40, [0.35, 0.65])
+        (0.5, 40, [0.34, 0.66])
     """
 
     value: float | None
@@ -62,6 +63,7 @@ class Score:
     ci_reason: str | None = None
     ci_method: str | None = None
     noise_floor: float | None = None
+    caution: str | None = None
 
     @classmethod
     def exact(

@@ -1,5 +1,6 @@
 """What a result shows of itself in a terminal or a notebook."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -8,15 +9,31 @@ from typing import Any
 from honesteval._utils.nested import recorded
 from honesteval._utils.tables import Block, render_blocks
 from honesteval._utils.text import interval, number, printable
+from honesteval.core.errors import listed
 from honesteval.core.score import Check, Score, Scores
 
 HEADER = ("metric", "value", "95% interval", "n", "")
 SLICES_SHOWN = 8
+CAUTION = "Caution on"
 
 
 def score_row(name: str, score: Score) -> tuple[str, ...]:
     floor = "" if score.noise_floor is None else f"noise floor {number(score.noise_floor)}"
-    return name, number(score.value), interval(score.ci), f"{score.n:,}", score.reason or floor
+    note = score.reason or "; ".join(filter(None, [score.caution and "caution", floor]))
+    return name, number(score.value), interval(score.ci), f"{score.n:,}", note
+
+
+def by_reason(what: str, reasons: Mapping[str, str | None]) -> list[str]:
+    """A line for each reason, with the names that have it."""
+    names = defaultdict(list)
+    for name, reason in reasons.items():
+        if reason:
+            names[reason].append(name)
+    return [f"{what} {listed(these, 8)}: {reason}." for reason, these in names.items()]
+
+
+def caution_lines(scores: Mapping[str, Score]) -> list[str]:
+    return by_reason(CAUTION, {name: score.caution for name, score in scores.items()})
 
 
 def ranking_key(slices: Mapping[str, Scores], lead: Sequence[str]) -> str:
@@ -28,14 +45,20 @@ def ranking_key(slices: Mapping[str, Scores], lead: Sequence[str]) -> str:
 def score_tables(
     metrics: Scores, slices: Mapping[str, Mapping[str, Scores]], lead: Sequence[str]
 ) -> list[Block]:
-    tables = [[HEADER, *(score_row(key, score) for key, score in metrics.items())]]
+    tables = [_table(HEADER, metrics)]
     for column, values in slices.items():
         key = ranking_key(values, lead)
-        rows = [score_row(value, scores[key]) for value, scores in values.items()]
-        if len(rows) > SLICES_SHOWN:
-            rows[SLICES_SHOWN:] = [(f"and {len(rows) - SLICES_SHOWN:,} more", "", "", "", "")]
-        tables.append([(f"{column}, worst first", key, *HEADER[2:]), *rows])
-    return [Block("", rows, numbers=(1, 3)) for rows in tables]
+        shown = {value: scores[key] for value, scores in list(values.items())[:SLICES_SHOWN]}
+        header = (f"{column}, worst first", key, *HEADER[2:])
+        tables.append(_table(header, shown, len(values) - len(shown)))
+    return tables
+
+
+def _table(header: Sequence[str], scores: Scores, more: int = 0) -> Block:
+    rows = [header, *(score_row(name, score) for name, score in scores.items())]
+    if more:
+        rows.append((f"and {more:,} more", "", "", "", ""))
+    return Block("", rows, caution_lines(scores), (1, 3))
 
 
 def notes(checks: Sequence[Check], provenance: Mapping[str, Any], path: Path | None) -> list[str]:

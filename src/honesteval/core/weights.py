@@ -10,9 +10,9 @@ two things, which are kept apart:
 So a metric is written once, and gets its interval, its slices, a paired test and sample weights.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from honesteval._utils.memo import Memo
 from honesteval.core.arrays import Array, Floats, ratio, take
 
 SAMPLE_WEIGHT = "sample_weight"  # the column
+MIN_CLUSTERS = 20  # independent units or groups; fewer cannot show their own spread
 
 
 class Rows(Memo, Mapping[str, Array]):
@@ -90,7 +91,8 @@ class Draw(Memo):
         counts: How often each resample drew each unit, as (resamples, units).
 
     Attributes:
-        weights: The counts times the sample weights. Metrics use these.
+        weights: The counts times the sample weights, as (resamples, units). Reading them costs
+            time for every unit in every resample, which `total`, `mean` and `sum` do not.
 
     Example:
         >>> rows = he.extend.Rows({"ids": np.arange(2), "loss": np.array([1.0, 3.0])})
@@ -102,12 +104,23 @@ class Draw(Memo):
         super().__init__()
         self.rows = rows
         self.counts = counts
-        self.weights = counts if rows.sample_weights is None else counts * rows.sample_weights
+
+    @cached_property
+    def weights(self) -> Floats:
+        sample_weights = self.rows.sample_weights
+        return self.counts if sample_weights is None else self.counts * sample_weights
 
     @cached_property
     def size(self) -> Floats:
         """The total weight of each resample."""
         return self.weights.sum(axis=1)
+
+    def sum(self, values: Callable[..., Array], *args: Hashable) -> Floats:
+        """The weighted sum of `values(rows, *args)`, an array with a row a unit.
+
+        Pass the same function every time, not a new lambda: its result is remembered.
+        """
+        return np.tensordot(self.weights, summable(self.rows, values, *args), axes=1)
 
     def total(self, name: str) -> Floats:
         """The weighted sum of a column."""
@@ -118,13 +131,20 @@ class Draw(Memo):
         total = self.total(name)
         return ratio(total, self.size.reshape(-1, *[1] * (total.ndim - 1)))
 
+    def _tally(self, tally: "Tally") -> Floats:
+        return tally.under(self.weights)
+
 
 def _total(draw: Draw, name: str) -> Floats:
-    values, sample_weights = draw.rows[name], draw.rows.sample_weights
+    return draw.sum(Rows.__getitem__, name)
+
+
+def summable(rows: Rows, values: Callable[..., Array], *args: Hashable) -> Floats:
+    own, sample_weights = rows.once(values, *args), rows.sample_weights
     if sample_weights is not None and not sample_weights.all():
-        values = values.copy()
-        values[sample_weights == 0] = 0  # 0 times an infinite loss would be NaN
-    return np.tensordot(draw.weights, values.astype(np.float64, copy=False), axes=1)
+        own = own.copy()
+        own[sample_weights == 0] = 0  # 0 times an infinite loss would be NaN
+    return own.astype(np.float64, copy=False)
 
 
 class Tally:
@@ -134,27 +154,22 @@ class Tally:
     """
 
     def __init__(self, cells: Array, size: int, values: Array | float = 1.0) -> None:
-        self._cells = (cells if cells.ndim == 2 else cells[:, None]).astype(np.int32)
-        self._values = np.broadcast_to(values, cells.shape).reshape(self._cells.shape)
-        self._size = size
-        self._matrix: Any = None  # built for the first resamples, and then all that is kept
+        self.cells = (cells if cells.ndim == 2 else cells[:, None]).astype(np.int32)
+        self.values = np.broadcast_to(values, cells.shape).reshape(self.cells.shape)
+        self.size = size
 
-    def __call__(self, weights: Floats) -> Floats:
+    def __call__(self, draw: Draw) -> Floats:
+        """(resamples, cells)."""
+        return draw._tally(self)
+
+    def under(self, weights: Floats) -> Floats:
         """(resamples, units) to (resamples, cells)."""
-        if self._matrix is None and len(weights) == 1:
-            amounts = (self._values * weights.T).ravel()
-            return np.bincount(self._cells.ravel(), amounts, self._size)[None].astype(np.float64)
-        if self._matrix is None:
-            self._matrix = self._sparse()
-            del self._cells, self._values
-        return np.ascontiguousarray((self._matrix @ weights.T).T)
+        if len(weights) == 1:
+            amounts = (self.values * weights.T).ravel()
+            return np.bincount(self.cells.ravel(), amounts, self.size)[None].astype(np.float64)
+        from scipy.sparse import csr_array
 
-    def _sparse(self) -> Any:
-        from scipy.sparse import csc_array
-
-        units, feeds = self._cells.shape
-        starts = np.arange(units + 1, dtype=np.int32 if units * feeds < 2**31 else np.int64) * feeds
-        entries = self._values.ravel().astype(np.float64), self._cells.ravel(), starts
-        matrix = csc_array(entries, (self._size, units))
-        matrix.eliminate_zeros()
-        return matrix
+        units, feeds = self.cells.shape
+        starts = np.arange(units + 1) * feeds
+        entries = self.values.ravel().astype(np.float64), self.cells.ravel(), starts
+        return np.ascontiguousarray(weights @ csr_array(entries, (units, self.size)))

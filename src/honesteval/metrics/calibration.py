@@ -81,9 +81,9 @@ class Cells:
     level: Array  # 0 for the least confident; tied cells share a level
     units: Array
     confidence: Array
-    # A cell's summed residual is `residual` times its entry in `weights(draw)`.
+    # A cell's summed residual is `residual` times its weight, which `add_up` gives to a tally.
     residual: Array | float
-    weights: Callable[[Draw], Floats]
+    add_up: Callable[[Tally, Draw], Floats]
     size: Callable[[Draw], Floats]
 
 
@@ -93,7 +93,7 @@ def binless_errors(cells: Callable[[Rows], Cells], n_bins: int) -> list[Metric]:
     def adaptive(draw: Draw) -> Floats:
         these = draw.rows.once(cells)
         to_pieces, to_bins = draw.rows.once(_equal_counts, cells, n_bins)
-        return ratio(to_pieces(these.weights(draw)) @ to_bins, these.size(draw)[:, None])
+        return ratio(these.add_up(to_pieces, draw) @ to_bins, these.size(draw)[:, None])
 
     def smooth(draw: Draw) -> Floats:
         return _smoothed(draw.once(_spectrum, cells), draw.rows.once(_bandwidth, cells))
@@ -143,7 +143,7 @@ def _grid_tally(rows: Rows, cells: Callable[[Rows], Cells]) -> Tally:
 
 def _spectrum(draw: Draw, cells: Callable[[Rows], Cells]) -> Floats:
     these = draw.rows.once(cells)
-    mass = ratio(draw.rows.once(_grid_tally, cells)(these.weights(draw)), these.size(draw)[:, None])
+    mass = ratio(these.add_up(draw.rows.once(_grid_tally, cells), draw), these.size(draw)[:, None])
     return 2 * np.fft.rfft(mass, 2 * _GRID).real  # the real part adds the mirror image
 
 
@@ -166,7 +166,7 @@ def _bandwidth(rows: Rows, cells: Callable[[Rows], Cells]) -> float:
 
 def sample_bins(draw: Draw, n_bins: int) -> Bins:
     """From rows with a `confidence`, and an `error` of the class that it belongs to."""
-    return Bins(*(tally(draw.weights) for tally in draw.rows.once(_bin_tallies, n_bins)))
+    return Bins(*(tally(draw) for tally in draw.rows.once(_bin_tallies, n_bins)))
 
 
 def _bin_tallies(rows: Rows, n_bins: int) -> list[Tally]:
@@ -182,7 +182,7 @@ def sample_cells(rows: Rows) -> Cells:
         np.ones(rows.n),
         confidence,
         ~rows["error"] - confidence,
-        lambda draw: draw.weights,
+        lambda tally, draw: tally(draw),
         lambda draw: draw.size,
     )
 
@@ -204,7 +204,7 @@ def classwise_error(n_bins: int) -> Metric:
     metric = calibration_error(
         "cal/ClasswiseECE",
         f"Mean over all classes of the ECE of that class's probability, in {n_bins} bins.",
-        lambda draw: draw.rows.once(tally)(draw.weights) / draw.size[:, None],
+        lambda draw: draw.rows.once(tally)(draw) / draw.size[:, None],
     )
     definition = replace(metric.definition, averaging="macro")
     return replace(metric, definition=definition, noise_floor=floor)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.form import Form, Shares
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
@@ -35,6 +36,10 @@ def f1(counts: ClassCounts) -> Floats:
     return ratio(2 * counts.hits, counts.labelled + counts.predicted)
 
 
+def iou(counts: ClassCounts) -> Floats:
+    return ratio(counts.hits, counts.labelled + counts.predicted - counts.hits)
+
+
 def mean_over(values: Floats, weights: Array) -> Floats:
     """The weighted mean over classes, in which an undefined value counts as 0."""
     return ratio((np.where(np.isnan(values), 0, values) * weights).sum(axis=-1), weights.sum(-1))
@@ -42,7 +47,7 @@ def mean_over(values: Floats, weights: Array) -> Floats:
 
 def label_counts(draw: Draw, n_classes: int) -> ClassCounts:
     """From rows that have a `targets` and a `predicted` class."""
-    return ClassCounts(*(tally(draw.weights) for tally in draw.rows.once(_tallies, n_classes)))
+    return ClassCounts(*(tally(draw) for tally in draw.rows.once(_tallies, n_classes)))
 
 
 def _tallies(rows: Rows, n_classes: int) -> tuple[Tally, ...]:
@@ -60,6 +65,8 @@ class ClassMeans:
     left_out: tuple[int, ...] = ()
     # In how many units each class is labelled, where that is not its number of labels.
     support: Callable[[Rows], Array] | None = None
+    # How many of each unit's labels are missed, where it has many.
+    mistakes: Callable[[Rows], Array] | None = None
 
     def members(self, counts: ClassCounts, rule: str) -> Array:
         """Which classes a mean runs over: `zero` all, `skip` those seen, or `labelled`."""
@@ -93,7 +100,25 @@ class ClassMeans:
         }[rule]
         left_out = f" Left out of the mean: {sorted(self.left_out)}." if self.left_out else ""
         definition = Definition(f"Mean {what} over {classes}.{left_out}", "fraction", True, "macro")
-        return Metric(key, definition, reduce, FRACTION, no_interval=no_interval)
+        form = Form(
+            shares=self._recalls(rule) if of_class is recall else None,
+            is_pooled=self.is_pooled,
+            losses=self.mistakes,
+        )
+        return Metric(key, definition, reduce, FRACTION, no_interval=no_interval, form=form)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a unit has many labels, as an image has."""
+        return self.support is not None
+
+    def _recalls(self, rule: str) -> Shares:
+        def counts(draw: Draw) -> tuple[Floats, Floats]:
+            members = self.members(self.counts(draw.rows.observed), rule)[0]
+            hits, labelled, _ = self.counts(draw)
+            return hits[:, members], labelled[:, members]
+
+        return counts
 
     def precision_recall_f1(self, prefix: str) -> list[Metric]:
         return [

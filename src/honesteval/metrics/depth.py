@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from honesteval.core.arrays import Fields, Floats, ratio
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.regression import Averaging, mean
@@ -51,19 +52,25 @@ def measure(q: Floats, t: Floats) -> Fields:
     }
 
 
-def _by_pixel(draw: Draw, values: Floats) -> Floats:
-    pixels = draw.rows["pixels"]
-    return ratio((draw.weights @ (values.T * pixels).T).T, draw.total("pixels")).T
+def _pixel_sums(rows: Rows, column: str) -> Floats:
+    return (rows[column].T * rows["pixels"]).T
 
 
 def pooled_mean(draw: Draw, column: str) -> Floats:
-    return _by_pixel(draw, draw.rows[column])
+    return ratio(draw.sum(_pixel_sums, column).T, draw.total("pixels")).T
+
+
+def _offset_sums(rows: Rows, column: str, power: int) -> Floats:
+    return (rows[column] - np.median(rows[column])) ** power * rows["pixels"]
 
 
 def pooled_variance(draw: Draw, name: str) -> Floats:
     """Over all pixels: that within the images and that between them, from centred sums."""
-    offsets = draw.rows[f"{name}_mean"] - np.median(draw.rows[f"{name}_mean"])
-    between = _by_pixel(draw, offsets**2) - _by_pixel(draw, offsets) ** 2
+    offset, squared_offset = (
+        ratio(draw.sum(_offset_sums, f"{name}_mean", power), draw.total("pixels"))
+        for power in (1, 2)
+    )
+    between = squared_offset - offset**2
     return pooled_mean(draw, f"{name}_variance") + np.maximum(between, 0)
 
 
@@ -78,7 +85,7 @@ def _roots(rows: Rows, column: str) -> Floats:
 
 def depth_metrics(over: Averaging) -> list[Metric]:
     def mean_root(draw: Draw, column: str) -> Floats:
-        return ratio(draw.weights @ draw.rows.once(_roots, column), draw.size)
+        return ratio(draw.sum(_roots, column), draw.size)
 
     def error(key: str, column: str, root: bool, unit: str, text: str) -> Metric:
         def reduce(draw: Draw) -> Floats:
@@ -86,7 +93,9 @@ def depth_metrics(over: Averaging) -> list[Metric]:
                 return mean_root(draw, column)
             return np.sqrt(over.mean(draw, column)) if root else over.mean(draw, column)
 
-        return Metric(f"reg/{key}", over.define(f"{text} {_TERMS}", unit), reduce, NON_NEGATIVE)
+        definition = over.define(f"{text} {_TERMS}", unit)
+        form = Form(is_root=root and over.name == "pixel")
+        return Metric(f"reg/{key}", definition, reduce, NON_NEGATIVE, form=form)
 
     def silog(draw: Draw) -> Floats:
         if over.name == "image":

@@ -52,16 +52,16 @@ def grouping_loss(n_bins: int, source: str) -> Metric:
             """The unbiased covariance of `values` and being right in each cell, times its size."""
             index = np.unique(cells, return_inverse=True)[1]
             n, x, y, xy = (
-                Tally(index, index.max() + 1, column * kept)(draw.weights)
+                Tally(index, index.max() + 1, column * kept)(draw)
                 for column in (1.0, values, right, values * right)
             )
             return ratio(n * xy - x * y, n - 1, empty=0).sum(axis=1)
 
         bins = rows["region"] % n_bins
         if len(np.unique(rows["region"][kept])) == len(np.unique(bins[kept])):
-            return np.full(len(draw.weights), np.nan)
+            return draw.size * np.nan
         between_regions = scatter(bins, right) - scatter(rows["region"], right)
-        return ratio(2 * (between_regions - scatter(bins, calibrated)), draw.weights @ kept)
+        return ratio(2 * (between_regions - scatter(bins, calibrated)), draw.sum(measured))
 
     text = (
         "A lower bound on the top class's grouping loss, on the scale of cls/Brier: twice the "

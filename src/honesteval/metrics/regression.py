@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
@@ -37,7 +38,11 @@ class Averaging:
         return Definition(f"{text} {self.note}".strip(), unit, higher_is_better, self.name)
 
     def metric(self, column: str, key: str, definition: Definition, **options: Any) -> Metric:
-        options = {"bounds": NON_NEGATIVE, **options}
+        options = {
+            "bounds": NON_NEGATIVE,
+            "form": Form(losses=lambda rows: rows[column]),
+            **options,
+        }
         return Metric(key, definition, lambda draw: self.mean(draw, column), **options)
 
 
@@ -52,6 +57,7 @@ def error_metrics() -> list[Metric]:
         over.define("Root of the mean squared error.", "target"),
         lambda draw: np.sqrt(draw.mean("squared")),
         NON_NEGATIVE,
+        form=Form(losses=lambda rows: rows["squared"], is_root=True),
     )
     text = "1 - mean squared error / variance of the targets, averaged over the outputs."
     r2 = Metric(
@@ -60,6 +66,7 @@ def error_metrics() -> list[Metric]:
         lambda draw: r_squared(draw).mean(axis=1),
         (-np.inf, 1.0),
         why=lambda rows: "the targets of an output are all the same, so there is no variance",
+        form=Form(losses=lambda rows: (rows["errors"] ** 2 / rows["targets"].var(axis=0)).sum(1)),
     )
     return [
         rmse,
@@ -77,7 +84,7 @@ def _centred(rows: Rows) -> Floats:
 
 def r_squared(draw: Draw) -> Floats:
     """(resamples, outputs); NaN where the targets do not vary."""
-    means = ratio(draw.weights @ draw.rows.once(_centred), draw.size[:, None])
+    means = ratio(draw.sum(_centred), draw.size[:, None])
     offset, squared_offset, squared_error = np.split(means, 3, axis=1)
     variance = squared_offset - offset**2
     return 1 - ratio(squared_error, np.where(variance > 1e-12 * squared_offset, variance, 0))
@@ -107,8 +114,10 @@ def fit_metrics(over: Averaging) -> list[Metric]:
     gaps = calibration_error(
         "cal/QCE", qce.text, lambda draw: (over.mean(draw, "covered") - LEVELS) / len(LEVELS)
     )
+    # The unit of the targets shifts a log-density, so its losses count from the smallest.
+    excess = Form(losses=lambda rows: rows["nll"] - rows["nll"].min())
     return [
-        over.metric("nll", "reg/NLL", nll, bounds=(-np.inf, np.inf), why=outside),
+        over.metric("nll", "reg/NLL", nll, bounds=(-np.inf, np.inf), why=outside, form=excess),
         replace(gaps, definition=qce),
         over.metric("covered90", "reg/Coverage90", coverage, bounds=FRACTION),
     ]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from honesteval.core.arrays import Floats, ratio
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
@@ -13,9 +14,9 @@ from honesteval.metrics.ranking import SLACK, Cumulative, Ranked, at
 from honesteval.metrics.selective import percent
 
 Positives = Callable[[Draw], Cumulative]  # positives, from the highest score down
+Placements = Callable[[Rows], tuple[Floats, Floats]]
 DEFAULTS = ("AUROC", "AUPR", "FPR95")
 _TINY = 1e-300  # where nothing is ranked yet, there is no event either
-_FEW = 20  # units on one side
 
 
 def auroc(ranks: Cumulative) -> Floats:
@@ -41,8 +42,13 @@ def swapped(ranks: Cumulative) -> Cumulative:
     return Cumulative.of(Ranked(ranks.units[:, ::-1], (ranks.units - ranks.events)[:, ::-1]))
 
 
-def detection_metric(name: str, positives: Positives, side: str) -> Metric | None:
-    """`AUROC`, `AUPR` or `FPR` at any level, with `side` as positive; None for another name."""
+def detection_metric(
+    name: str, positives: Positives, side: str, placements: Placements | None = None
+) -> Metric | None:
+    """`AUROC`, `AUPR` or `FPR` at any level, with `side` as positive; None for another name.
+
+    `placements` can be given where the ranked things are the units themselves.
+    """
     curve: Callable[[Cumulative], Floats]
     tpr = None
     if name == "AUROC":
@@ -56,10 +62,20 @@ def detection_metric(name: str, positives: Positives, side: str) -> Metric | Non
     else:
         return None
 
+    def sides(rows: Rows) -> tuple[int, int]:
+        ranks = positives(rows.unweighted)
+        found = int(ranks.events_so_far[0, -1])
+        return found, int(ranks.units_so_far[0, -1]) - found
+
     def reaches(rows: Rows) -> list[float]:
-        value = curve(positives(rows.observed))[0]
-        loss = _unseen_loss(positives(rows.unweighted), tpr)
-        return [float(np.clip(value + (loss if tpr else -loss), 0, 1))]
+        # With under two positives beyond a threshold, no resample can move it far enough out.
+        return [1.0] if tpr and sides(rows)[0] * (1 - tpr) < 2 else []
+
+    def caution(rows: Rows) -> str | None:
+        # Then the true threshold lies below every positive in over 2.5% of the test sets.
+        if tpr and tpr ** (found := sides(rows)[0]) > 0.025:
+            return f"the few lowest of {found:,} positives decide the threshold"
+        return None
 
     return Metric(
         name,
@@ -68,15 +84,10 @@ def detection_metric(name: str, positives: Positives, side: str) -> Metric | Non
         FRACTION,
         why=lambda rows: "it needs both positive and negative samples, and one kind is absent",
         reaches=reaches,
+        form=Form(
+            placements=placements if name == "AUROC" else None,
+            rests_on=lambda rows: min(sides(rows)),
+            at_threshold=tpr is not None,
+            caution=caution,
+        ),
     )
-
-
-def _unseen_loss(ranks: Cumulative, tpr: float | None) -> float:
-    """What badly ranked units of the scarcer side could cost, though the sample has none."""
-    positives = ranks.events_so_far[0, -1]
-    # With under two positives beyond a threshold, no resample can move it far enough out.
-    if tpr and positives * (1 - tpr) < 2:
-        return 1.0
-    scarce = min(positives, ranks.units_so_far[0, -1] - positives)
-    # A unit that is ranked at random loses half of its pairs.
-    return float((4 if scarce < _FEW else 1) * 0.5 / max(scarce, 1))

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from honesteval.core.arrays import Floats, ratio
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw
@@ -85,7 +86,14 @@ def selective_metric(key: str, errors: Errors) -> Metric | None:
     definition = Definition(text, "fraction", higher_is_better)
     # The others count samples off one by one, which weights of any scale do not allow.
     weighted = key == "sc/AUGRC" or key.startswith("sc/Cov@")
-    return Metric(key, definition, lambda draw: curve(errors(draw)), FRACTION, weighted=weighted)
+    return Metric(
+        key,
+        definition,
+        lambda draw: curve(errors(draw)),
+        FRACTION,
+        weighted=weighted,
+        form=Form(at_threshold="@" in key),
+    )
 
 
 def percent(pattern: str, key: str, lowest: float = 1e-9) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from honesteval.core.arrays import Array, Fields, Floats
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.calibration import Cells
-from honesteval.metrics.ranking import Cumulative, Ranked
+from honesteval.metrics.ranking import Cumulative, Ranked, quantile_ranks
 
 # Quantiles of each side. A rate at one threshold, as FPR95 is, needs more than an area does.
 QUANTILES = {"certainty": 1024, "ood": 2048}
@@ -27,17 +27,10 @@ def narrowed(scores: Array) -> Array:
 
 def sketch(name: str, scores: Array, events: Array) -> Fields:
     sides = np.sort(scores[~events]), np.sort(scores[events])
-    points = np.unique(np.concatenate([s[_ranks(len(s), QUANTILES[name])] for s in sides]))
+    points = np.unique(np.concatenate([s[quantile_ranks(len(s), QUANTILES[name])] for s in sides]))
     borders = np.append(_between(points), np.inf)[: len(points)]
     counts = [np.diff(np.searchsorted(side, borders, "right"), prepend=0) for side in sides]
     return {f"{name}/scores": points, f"{name}/counts": np.stack(counts, axis=1).astype(np.uint32)}
-
-
-def _ranks(n: int, quantiles: int) -> Array:
-    if n <= quantiles:
-        return np.arange(n)
-    shares = (1 - np.cos(np.pi * (np.arange(quantiles) + 0.5) / quantiles)) / 2
-    return (n * shares).astype(np.int64)
 
 
 def _between(points: Array) -> Floats:
@@ -67,7 +60,7 @@ def pooled(rows: Rows, name: str) -> Pooled:
     chosen = [order[:1]]
     for side in counts.reshape(-1, 2).T:
         so_far = side[order].cumsum(dtype=np.int64)
-        ranks = _ranks(int(so_far[-1]), 2 * QUANTILES[name])
+        ranks = quantile_ranks(int(so_far[-1]), 2 * QUANTILES[name])
         chosen.append(order[np.searchsorted(so_far, ranks, "right")])
     points = np.unique(scores.ravel()[np.concatenate(chosen)])
     cells = np.searchsorted(_between(points), scores)
@@ -78,8 +71,8 @@ def pooled(rows: Rows, name: str) -> Pooled:
 def sketched(draw: Draw, name: str) -> Cumulative:
     """Pixels ranked from the highest score down."""
     _, quiet, events = draw.rows.once(pooled, name)
-    found = events(draw.weights)[:, ::-1]
-    return Cumulative.of(Ranked(quiet(draw.weights)[:, ::-1] + found, found))
+    found = events(draw)[:, ::-1]
+    return Cumulative.of(Ranked(quiet(draw)[:, ::-1] + found, found))
 
 
 def errors(draw: Draw) -> Cumulative:
@@ -94,15 +87,15 @@ def confidence_cells(rows: Rows) -> Cells:
     """From the sketch of `certainty`, which is the log-odds of the confidence."""
     confidence = (1 + np.tanh(rows.once(pooled, "certainty").scores / 2)) / 2
 
-    def residuals(draw: Draw) -> Floats:
+    def add_up(tally: Tally, draw: Draw) -> Floats:
         ranks = errors(draw)
-        return ranks.units[:, ::-1] * (1 - confidence) - ranks.events[:, ::-1]
+        return tally.under(ranks.units[:, ::-1] * (1 - confidence) - ranks.events[:, ::-1])
 
     return Cells(
         np.arange(len(confidence)),
         errors(rows.observed).units[0, ::-1],
         confidence,
         1.0,
-        residuals,
+        add_up,
         lambda draw: errors(draw).units_so_far[:, -1],
     )

@@ -7,22 +7,30 @@ from typing import Any
 
 from honesteval._utils.tables import rows_of, write_csv
 from honesteval.core.analysis import Analysis
+from honesteval.core.difference import SliceDifferences
 from honesteval.core.result import Result
 from honesteval.core.task import Task
 from honesteval.report.canvas import optional
 from honesteval.report.confusion import draw_confusion, write_counts
 from honesteval.report.figures import draw
 from honesteval.report.page import report_page
-from honesteval.report.scores import metric_rows, slice_rows
+from honesteval.report.scores import gap_rows, metric_rows, slice_rows
 
 
 def write_exhibits(
-    folder: Path, result: Result, task: Task, analysis: Analysis, inputs: Mapping[Any, Any]
+    folder: Path,
+    result: Result,
+    task: Task,
+    analysis: Analysis,
+    inputs: Mapping[Any, Any],
+    gaps: SliceDifferences,
 ) -> None:
     """`inputs` holds the model's input for some of the worst mistakes, by sample id."""
     write_csv(folder / "metrics.csv", metric_rows(result))
     if result.slices:
         write_csv(folder / "slices.csv", slice_rows(result))
+    if gaps:
+        write_csv(folder / "slice_gaps.csv", gap_rows(gaps))
     tables = {_file(name, "csv"): rows_of(table) for name, table in analysis.tables().items()}
     for name, rows in tables.items():
         write_csv(folder / name, rows)
@@ -33,7 +41,7 @@ def write_exhibits(
     with optional("the list of mistakes"):
         mistakes = analysis.mistakes()
     with optional("report.html"):
-        page = report_page(result, task, tables, figures, mistakes, inputs)
+        page = report_page(result, task, tables, figures, mistakes, inputs, gaps)
     if page is not None:
         (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from honesteval._utils.text import number
 from honesteval.core.errors import InputError, unknown
+from honesteval.core.result import Result
 from honesteval.core.score import Score, Scores
 
 _OPERATORS = {
@@ -20,6 +21,17 @@ _FORM = re.compile(
     rf"\s*(.*?[^<>=!\s])\s*({'|'.join(_OPERATORS)})\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*"
 )
 _ENDS = ("ci_low", "ci_high")
+
+
+def gated_scores(result: Result) -> Scores:
+    """Every score that a gate can name: the metrics, and `slice/COLUMN/VALUE/METRIC`."""
+    of_slices = {
+        f"slice/{column}/{value}/{key}": score
+        for column, values in result.slices.items()
+        for value, scores in values.items()
+        for key, score in scores.items()
+    }
+    return result.metrics | {k: s for k, s in of_slices.items() if k not in result.metrics}
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,8 @@ class Gate:
             line += self._doubt(score)
         if score.definition.unit == "fraction" and self.limit > 1:
             line += "; this metric is a fraction of 1, not a percentage"
+        if score.caution:
+            line += f". Caution on its interval: {score.caution}"
         return met, line
 
     def _find(self, scores: Scores) -> tuple[Score, int | None]:

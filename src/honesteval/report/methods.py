@@ -8,6 +8,7 @@ from honesteval._utils.nested import recorded
 from honesteval._utils.text import number
 from honesteval.core.result import Result
 from honesteval.core.score import WEIGHTED, Score, Scores
+from honesteval.core.summary import by_reason
 from honesteval.core.task import Task
 
 
@@ -114,11 +115,12 @@ def _intervals(result: Result, scores: Scores) -> list[str]:
         f"No interval is given for {_and(names)}: {why}." for why, names in lacking.items()
     ]
     if by_method:
-        ways = "; ".join(f"{method}, for {_and(names)}" for method, names in by_method.items())
+        ways = "; ".join(f"for {_and(names)}, {method}" for method, names in by_method.items())
         seed = f"; seed {result.provenance['seed']}" if "bootstrap" in ways else ""
         covers = "cover the sampling of the test set, not the variation between training seeds"
-        sentences.insert(0, f"The intervals ({ways}{seed}) {covers}.")
-    return sentences
+        sentences[:0] = [f"The intervals {covers}.", f"Their methods: {ways}{seed}."]
+    cautions = {name: score.caution for name, score in scores.items()}
+    return sentences + by_reason("Coverage may be below 95% for", cautions)
 
 
 def _caveats(result: Result) -> list[str]:

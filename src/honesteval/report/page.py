@@ -15,6 +15,7 @@ from honesteval._utils.nested import flatten, recorded
 from honesteval._utils.tables import Row, numeric_columns, plain, rows_of, shown
 from honesteval._utils.text import interval, number, printable, shortened
 from honesteval.core.checks import CHECK_CODES
+from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Table
 from honesteval.core.result import Result
@@ -26,7 +27,8 @@ from honesteval.report.methods import methods
 from honesteval.report.previews import Preview, data_uri, previews
 
 # Beyond these the page would be slow to open; the CSV files hold everything.
-_ROWS, _CELLS, _SLICES, _MISTAKES = 1000, 12_000, 100, 48
+_ROWS, _CELLS, _MISTAKES = 1000, 12_000, 48
+MOST_SLICES = 100
 _SLICE_COLUMNS = 3
 _OPEN_METRICS = 45  # later families start folded
 _UNSORTED_ROWS = 30
@@ -83,6 +85,7 @@ def report_page(
     figures: Sequence[tuple[str, bytes]],
     mistakes: Table,
     inputs: Mapping[Any, Any],
+    gaps: SliceDifferences,
 ) -> str:
     """`tables` are keyed by their files' names; `figures` are titles with their PNGs."""
     all_checks = (*CHECK_CODES, *task.check_codes)
@@ -95,9 +98,10 @@ def report_page(
         skipped=[c for c in all_checks if c not in result.provenance["evaluation"]["checks"]],
         all_checks=all_checks,
         leading=result.lead,
-        slice_keys={name: _slice_keys(own, result.lead) for name, own in result.slices.items()},
+        slice_keys={name: slice_keys(own, result.lead) for name, own in result.slices.items()},
         families=list(_families(result.metrics, {**_ENGINE_FAMILIES, **task.families})),
-        slice_limit=_SLICES,
+        slice_limit=MOST_SLICES,
+        gaps=gaps,
         figures=[*embedded[:1], *sorted(embedded[1:], key=lambda figure: figure["wide"])],
         tables={
             name: _grid(rows, task.table_order.get(name.removesuffix(".csv")))
@@ -130,7 +134,7 @@ def _visible(value: Any) -> Any:
     return _CONTROL.sub(lambda found: printable(found[0]), value) if type(value) is str else value
 
 
-def _slice_keys(slices: Mapping[str, Scores], lead: Sequence[str]) -> list[str]:
+def slice_keys(slices: Mapping[str, Scores], lead: Sequence[str]) -> list[str]:
     """The columns of a table of slices; the first ranks them."""
     first = next(iter(slices.values()))
     keys = [ranking_key(slices, lead), *(key for key in lead if key in first)]
@@ -161,7 +165,7 @@ def _families(metrics: Scores, titles: Mapping[str, str]) -> Iterator[tuple[str,
 
 def _grid(table: Sequence[Row], order: str | None = None) -> _Grid:
     """A long table is shown worst first by the column `order`."""
-    header, *rows = table
+    header, *rows = _with_intervals_joined(table)
     if order in header and len(rows) > _UNSORTED_ROWS:
         merits = [plain(row[header.index(order)]) for row in rows]
         ranks = sorted(range(len(rows)), key=lambda i: (merits[i] is None, merits[i] or 0))
@@ -176,6 +180,20 @@ def _grid(table: Sequence[Row], order: str | None = None) -> _Grid:
         for row in kept
     ]
     return _Grid(header, cells, numeric_columns([header, *kept]), len(rows), order)
+
+
+def _with_intervals_joined(table: Sequence[Row]) -> list[Row]:
+    """The columns `X_ci_low` and `X_ci_high` become one, beside `X`."""
+    columns = {name: cells for name, *cells in zip(*table, strict=True)}
+    joined: list[Row] = []
+    for name in table[0]:
+        if name in columns:
+            joined.append([name, *columns[name]])
+        if f"{name}_ci_low" in columns and f"{name}_ci_high" in columns:
+            lows, highs = columns.pop(f"{name}_ci_low"), columns.pop(f"{name}_ci_high")
+            ends = [(plain(low), plain(high)) for low, high in zip(lows, highs, strict=True)]
+            joined.append(["95% interval", *(None if None in both else both for both in ends)])
+    return list(zip(*joined, strict=True)) if joined else list(table)
 
 
 def _mistakes(table: Table, inputs: Mapping[Any, Any]) -> tuple[_Grid, list[list[Preview]]]:

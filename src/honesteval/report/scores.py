@@ -1,6 +1,7 @@
 """A result's scores as rows: in full for CSV files, and in brief for people."""
 
 from honesteval._utils.tables import Row
+from honesteval.core.difference import Difference, SliceDifferences
 from honesteval.core.result import Result
 from honesteval.core.score import Score, Scores
 from honesteval.core.summary import HEADER, ranking_key, score_row
@@ -10,18 +11,37 @@ _MEANING = ("unit", "higher_is_better", "averaging", "ignored_labels", "version"
 
 
 def metric_rows(result: Result) -> list[Row]:
-    rows = [(key, *_measured(score), *_meaning(score)) for key, score in result.metrics.items()]
-    return [("metric", *_MEASURED, *_MEANING), *rows]
+    rows = [
+        (key, *_measured(score), *_meaning(score), score.caution)
+        for key, score in result.metrics.items()
+    ]
+    return [("metric", *_MEASURED, *_MEANING, "caution"), *rows]
 
 
 def slice_rows(result: Result) -> list[Row]:
     rows = [
-        (column, value, key, *_measured(score))
+        (column, value, key, *_measured(score), score.caution)
         for column, values in result.slices.items()
         for value, scores in values.items()
         for key, score in scores.items()
     ]
-    return [("column", "slice", "metric", *_MEASURED), *rows]
+    return [("column", "slice", "metric", *_MEASURED, "caution"), *rows]
+
+
+def gap_rows(gaps: SliceDifferences) -> list[Row]:
+    rows = [
+        (column, value, key, *_gap(gap))
+        for column, values in gaps.items()
+        for value, by_key in values.items()
+        for key, gap in by_key.items()
+    ]
+    numbers = ("value", "rest", "difference", "ci_low", "ci_high", "p_value")
+    return [("column", "slice", "metric", *numbers, "verdict", "reason", "caution"), *rows]
+
+
+def _gap(gap: Difference) -> Row:
+    numbers = gap.value, gap.baseline, gap.difference, *(gap.ci or (None, None)), gap.p_value
+    return *numbers, gap.verdict, gap.reason, gap.caution
 
 
 def summary_tables(result: Result) -> list[list[Row]]:

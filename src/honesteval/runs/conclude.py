@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from honesteval._utils.nested import merged
+from honesteval._utils.progress import Advance, part_of, slow_progress
 from honesteval.core.analysis import Analysis
 from honesteval.core.doubts import collecting_doubts, take_doubts
 from honesteval.core.errors import InputError, listed, unknown
@@ -18,7 +19,8 @@ from honesteval.runs.plan import Plan, known_checks
 from honesteval.runs.provenance import describe_samples
 from honesteval.runs.run import Run
 from honesteval.runs.sample_checks import sample_checks
-from honesteval.runs.scoring import score_panels, score_slices, slice_columns
+from honesteval.runs.scoring import score_panels
+from honesteval.runs.slices import score_slices, slice_columns
 
 _LEADING = 3  # metrics, for a task that names none
 
@@ -26,8 +28,16 @@ _LEADING = 3  # metrics, for a task that names none
 @collecting_doubts()
 def conclude(plan: Plan, saved: Predictions, provenance: dict[str, Any]) -> Result:
     """`provenance` holds what the caller knows; what the predictions show is added to it."""
+    with slow_progress("metrics and intervals") as advance:
+        return _conclude(plan, saved, provenance, advance)
+
+
+def _conclude(
+    plan: Plan, saved: Predictions, provenance: dict[str, Any], advance: Advance
+) -> Result:
     plan, analysis = analyse_with_lead(plan, saved)
-    metrics = score_panels(analysis.panels, plan)
+    whole_set = 1 / (1 + len(list(slice_columns(analysis.panels[0].rows))))  # of the work
+    metrics = score_panels(analysis.panels, plan, part_of(advance, whole_set))
     of_model = {key: Score.from_json(s) for key, s in saved.facts.get("metrics", {}).items()}
     if taken := metrics.keys() & {*analysis.exact, *of_model}:
         raise InputError(f"two metrics have the key {min(taken)!r}.\nRename one.")
@@ -40,7 +50,7 @@ def conclude(plan: Plan, saved: Predictions, provenance: dict[str, Any]) -> Resu
         task=plan.task.name,
         metrics=metrics,
         checks=checks,
-        slices=score_slices(analysis.panels, plan, lead),
+        slices=score_slices(analysis.panels, plan, lead, part_of(advance, 1 - whole_set)),
         provenance=record,
         _run=Run(record, predictions=saved, plan=plan, analysis=analysis),
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 from honesteval._utils.files import PathLike, file_sha256, write_json
 from honesteval._utils.secrets import masked
+from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import CheckFailed, InputError, warn
 from honesteval.core.format import seal
 from honesteval.core.predictions.store import FOLDER, MANIFEST, PROGRESS, Predictions
@@ -93,6 +94,19 @@ def _was_removed(folder: Path, error: Exception) -> bool:
     return is_ours or not (folder / FOLDER).is_dir()
 
 
+def _gaps(result: Result) -> SliceDifferences:
+    """Only those that the report shows, since each takes a pass over the rest of the set."""
+    from honesteval.report.page import MOST_SLICES, slice_keys
+    from honesteval.runs.slices import slice_gaps
+
+    run = Run.of(result)
+    shown = {name: own for name, own in result.slices.items() if len(own) <= MOST_SLICES}
+    if not (shown and run.plan.intervals):
+        return {}
+    keys = {key for own in shown.values() for key in slice_keys(own, result.lead)}
+    return slice_gaps(run.analysis.panels, run.plan, shown, keys)
+
+
 def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None) -> None:
     """Fill a claimed folder. `inputs` are those of the worst mistakes, by id, for the report."""
     import yaml
@@ -114,7 +128,7 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         if run.analysis.fitted:
             write_json(staged / FITTED, run.analysis.fitted)
         run.analysis.files(result, staged)
-        write_exhibits(staged, result, run.plan.task, run.analysis, inputs or {})
+        write_exhibits(staged, result, run.plan.task, run.analysis, inputs or {}, _gaps(result))
         write_json(staged / RESULTS, result.to_json())
         files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
         files[MANIFEST] = file_sha256(folder / MANIFEST)

@@ -120,9 +120,13 @@ class Plan:
         def first_checks(codes: Sequence[str]) -> set[str]:
             return set(codes) & set(FIRST_CHECKS)
 
+        def with_bounds(metrics: Sequence[Any]) -> list[Any]:
+            return [m if isinstance(m, str) else {"bounds": None, **m} for m in metrics]
+
         return (
             self._with_later_options(stored["task"]) == now["task"]
-            and all(stored[key] == now[key] for key in ("metrics", "intervals", "seed"))
+            and with_bounds(stored["metrics"]) == now["metrics"]
+            and all(stored[key] == now[key] for key in ("intervals", "seed"))
             and all(first_checks(stored[k]) == first_checks(now[k]) for k in ("checks", "strict"))
         )
 

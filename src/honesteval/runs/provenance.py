@@ -14,6 +14,7 @@ from honesteval.core.predictions.hashing import fingerprint
 from honesteval.core.predictions.store import TEST, Predictions
 from honesteval.core.weights import Rows
 from honesteval.runs.plan import Plan
+from honesteval.stats.intervals import METHODS_VERSION
 from honesteval.stats.resampling import effective_size
 
 
@@ -40,6 +41,7 @@ def describe_samples(plan: Plan, saved: Predictions) -> dict[str, Any]:
         "data": data,
         "reading": saved.facts.get("reading", {}).get("choices", {}),
         "evaluation": plan.to_json(),
+        "interval_methods": METHODS_VERSION,
         "seed": plan.seed,
     }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from honesteval._utils.files import PathLike
+from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.format import damaged, read_json
 from honesteval.core.result import PROVENANCE, RESULTS, Result, run_data
@@ -68,6 +69,11 @@ class Run:
     def confusion_matrix(self) -> Array | None:
         confusion = self.analysis.confusion
         return None if confusion is None else confusion.dense()
+
+    def slice_gaps(self, result: Result) -> SliceDifferences:
+        from honesteval.runs.slices import slice_gaps
+
+        return slice_gaps(self.analysis.panels, self.plan, result.slices, result.metrics)
 
     def arrays(self, name: str) -> Fields:
         from honesteval.core.arrays import copied

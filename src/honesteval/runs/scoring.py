@@ -1,41 +1,56 @@
-"""From panels of rows to scores, of the whole set and of its slices."""
+"""From panels of rows to scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from honesteval._utils.progress import Advance, part_of, unshown
 from honesteval.core.errors import InputError
 from honesteval.core.metric import Metric, Panel
-from honesteval.core.predictions.store import METADATA
 from honesteval.core.score import WEIGHTED, Definition, Score, Scores
-from honesteval.core.summary import ranking_key
 from honesteval.core.weights import Rows
 from honesteval.runs.plan import Plan
-from honesteval.stats.intervals import Interval, intervals
+from honesteval.stats.estimate import Estimate
+from honesteval.stats.intervals import intervals
 
-_NO_INTERVAL = Interval(None, reason="intervals were turned off")
+_TURNED_OFF = "intervals were turned off"
 
 
-def score_panels(panels: Sequence[Panel], plan: Plan) -> Scores:
-    scores: Scores = {}
+class Measured(NamedTuple):
+    score: Score
+    estimate: Estimate | str  # its interval at any level, or why it has none
+
+
+def score_panels(panels: Sequence[Panel], plan: Plan, advance: Advance = unshown) -> Scores:
+    return {key: own.score for key, own in measure_panels(panels, plan, advance).items()}
+
+
+def measure_panels(
+    panels: Sequence[Panel], plan: Plan, advance: Advance, with_intervals: bool = True
+) -> dict[str, Measured]:
+    measured: dict[str, Measured] = {}
     ignored = tuple(plan.task.describe().get("ignored_labels", ()))
     for panel in panels:
-        rows = panel.rows
+        rows, each, estimates = panel.rows, part_of(advance, 1 / len(panels)), {}
         # What is undefined or infinite is reported as such, with its reason.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             values = {metric.key: _value(metric, rows) for metric in panel.metrics}
             finite = [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
-            cis = intervals(rows, finite, values, plan.seed) if plan.intervals else {}
-        if plan.intervals:
-            rows.forget()  # what the resamples shared is several times the size of the rows
+            if plan.intervals and with_intervals:
+                estimates = intervals(rows, finite, values, plan.seed, each)
+                rows.forget()  # what the resamples shared is several times the size of the rows
+            else:
+                each(1)
         for metric in panel.metrics:
-            if metric.key in scores:
+            if metric.key in measured:
                 raise InputError(f"two metrics have the key {metric.key!r}.\nRename one.")
-            interval = cis.get(metric.key, _NO_INTERVAL)
+            estimate = estimates.get(metric.key, _TURNED_OFF)
             definition = _definition(metric, rows, ignored)
-            scores[metric.key] = _score(metric, rows, values[metric.key], interval, definition)
-    return scores
+            score = _score(metric, rows, values[metric.key], estimate, definition)
+            measured[metric.key] = Measured(score, estimate)
+    return measured
 
 
 def _why_weights_leave_no_value(metric: Metric, rows: Rows) -> str | None:
@@ -66,55 +81,14 @@ def _definition(metric: Metric, rows: Rows, ignored: tuple[int, ...]) -> Definit
 
 
 def _score(
-    metric: Metric, rows: Rows, value: float, interval: Interval, definition: Definition
+    metric: Metric, rows: Rows, value: float, interval: Estimate | str, definition: Definition
 ) -> Score:
     n = rows.n if metric.count is None else metric.count(rows)
     if not np.isfinite(value):
         why = _why_weights_leave_no_value(metric, rows) or metric.why(rows)
         reason = f"{'undefined' if np.isnan(value) else 'infinite'}: {why}"
         return Score(None, None, n, definition, reason=reason, ci_reason="there is no value")
-    return Score(
-        value=value,
-        ci=interval.ci,
-        n=n,
-        definition=definition,
-        ci_reason=interval.reason,
-        ci_method=interval.method,
-        noise_floor=metric.floor(rows),
-    )
-
-
-def slice_columns(rows: Rows) -> Iterator[tuple[str, str]]:
-    """Each metadata column: its name for users, and its key in the rows."""
-    for key in sorted(key for key in rows if key.startswith(METADATA)):
-        yield key.removeprefix(METADATA), key
-
-
-def score_slices(
-    panels: Sequence[Panel], plan: Plan, lead: Sequence[str]
-) -> dict[str, dict[str, Scores]]:
-    """Each metadata column's values, worst first by the leading metric."""
-
-    def scores_where(column: str, value: object) -> Scores:
-        parts = [
-            Panel(panel.rows.take(panel.rows[column] == value), panel.metrics)
-            for panel in panels
-            if column in panel.rows
-        ]
-        return score_panels([part for part in parts if part.rows.n], plan)
-
-    rows, slices = panels[0].rows, {}
-    for name, column in slice_columns(rows):
-        scores = {str(value): scores_where(column, value) for value in np.unique(rows[column])}
-        slices[name] = _worst_first(scores, ranking_key(scores, lead))
-    return slices
-
-
-def _worst_first(slices: dict[str, Scores], key: str) -> dict[str, Scores]:
-    def merit(value: str) -> float:
-        score = slices[value][key]
-        if score.value is None:
-            return np.inf
-        return score.value if score.definition.higher_is_better else -score.value
-
-    return {value: slices[value] for value in sorted(slices, key=merit)}
+    plain = Score(value, None, n, definition, noise_floor=metric.floor(rows))
+    if isinstance(interval, str):
+        return replace(plain, ci_reason=interval)
+    return replace(plain, ci=interval.ci, ci_method=interval.method, caution=interval.caution)

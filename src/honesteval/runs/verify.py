@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from honesteval.core.score import Score, Scores
 from honesteval.runs.conclude import conclude
 from honesteval.runs.plan import Plan, is_custom
 from honesteval.runs.run import Run
+from honesteval.stats.intervals import METHODS_VERSION
 
 _TOLERANCE = 1e-6  # what another processor or library version may change
 _DERIVED = ("data.fingerprint", "data.n_samples", "data.classes", "data.sets")
@@ -82,9 +83,14 @@ def _check_checkpoints(found: Verification, result: Result, moved: Path | None) 
 
 def _recompute(found: Verification, result: Result) -> None:
     stored, saved = result.provenance["evaluation"], Run.of(result).predictions
+    plan = Plan.from_json(stored)
+    same_methods = result.provenance.get("interval_methods") == METHODS_VERSION
+    if plan.intervals and not same_methods:
+        found.unchecked.append("the intervals, which another release made by other methods")
+        plan = replace(plan, intervals=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvaluationWarning)
-        again = conclude(Plan.from_json(stored), saved, {})
+        again = conclude(plan, saved, {})
     # Numbers that a later release adds are no fault of the run; the hash guards against removals.
     groups: list[tuple[str, Scores, Scores]] = [("", result.metrics, again.metrics)]
     for column, values in result.slices.items():
@@ -94,7 +100,7 @@ def _recompute(found: Verification, result: Result) -> None:
         for key, score in scores.items():
             if key not in fresh and is_custom(key, stored):
                 found.unchecked.append(f"{key}{where}, which needs the user's code")
-            elif fault := _difference(score, fresh.get(key)):
+            elif fault := _difference(score, fresh.get(key), same_methods):
                 found.problems.append(f"{key}{where} {fault}")
             elif key in saved.facts.get("metrics", {}):
                 found.unchecked.append(f"{key}, which needs the model")
@@ -109,18 +115,21 @@ def _recompute(found: Verification, result: Result) -> None:
         found.problems.append(f"the check {code} fires, and results.json does not hold it")
 
 
-def _difference(stored: Score, fresh: Score | None) -> str | None:
+def _difference(stored: Score, fresh: Score | None, with_interval: bool) -> str | None:
     if fresh is None:
         return "does not follow from the predictions"
     pairs: dict[str, tuple[Any, Any]] = {
         "is": (stored.value, fresh.value),
         "has n": (stored.n, fresh.n),
         "has the noise floor": (stored.noise_floor, fresh.noise_floor),
-        "has the interval": (stored.ci, fresh.ci),
     }
+    if with_interval:
+        pairs["has the interval"] = stored.ci, fresh.ci
     for what, (old, new) in pairs.items():
         if not _close(old, new):
             return f"{what} {old} in results.json, and the predictions give {new}"
+    if with_interval and fresh.caution and not stored.caution:
+        return f"has no caution in results.json, though {fresh.caution}"
     return None
 
 

@@ -12,7 +12,9 @@ from honesteval._utils.files import PathLike
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.exhibits import Figure, Plot, Series
-from honesteval.stats.intervals import MIN_CLUSTERS, wilson
+from honesteval.core.weights import MIN_CLUSTERS
+from honesteval.stats.estimate import TAIL, student
+from honesteval.stats.shares import korn_graubard_size, share_ends
 from honesteval.temporal.columns import REDUCED
 from honesteval.temporal.measures import LAYER_MEASURES
 from honesteval.temporal.parameters import sort_key
@@ -139,20 +141,17 @@ def curve(table: pd.DataFrame, column: str, label: str = "") -> Series:
 
 
 def _estimate(sums: Array, counts: Array, share: bool) -> tuple[float, float, float]:
-    """A mean and its interval: Wilson's for a share, else Student's, by the clustered variance."""
-    from scipy.special import stdtrit
-
+    """A mean and its interval: Clopper-Pearson for a share, else Student's; both clustered."""
     units, mean = len(sums), sums.sum() / counts.sum()
     if share and counts.max() == 1:
-        return mean, *wilson(mean, units)
+        return mean, *share_ends(mean, units)(TAIL)
     if units < MIN_CLUSTERS:
         return mean, np.nan, np.nan
     variance = ((sums - mean * counts) ** 2).sum() / counts.sum() ** 2 * units / (units - 1)
     if share:
-        effective = min(mean * (1 - mean) / variance, counts.sum()) if variance else units
-        return mean, *wilson(mean, effective)
-    half = stdtrit(units - 1, 0.975) * np.sqrt(variance)
-    return mean, mean - half, mean + half
+        trials = float(np.nan_to_num(korn_graubard_size(mean, variance, units - 1), nan=units))
+        return mean, *share_ends(mean, min(trials, counts.sum()))(TAIL)
+    return mean, *student(mean, np.sqrt(variance), units - 1)(TAIL)
 
 
 def plot_parts(parts: Parts, folder: Path) -> list[Path]:

@@ -92,6 +92,7 @@ def tags(result: Result, colons: bool = True) -> dict[str, str]:
         "honesteval.lead": ", ".join(result.lead),
         "honesteval.folder": result.path,
         "checks": ", ".join(dict.fromkeys(check.code for check in result.checks)) or "none",
+        "cautions": ", ".join(k for k, score in result.metrics.items() if score.caution) or None,
         "mlflow.source.name": " ".join(provenance.get("command", ())),
         "mlflow.source.type": "LOCAL",
         "mlflow.source.git.commit": recorded(provenance, "git.commit"),

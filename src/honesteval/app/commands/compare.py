@@ -26,6 +26,7 @@ class Gate(NamedTuple):
     metric: str
     passed: bool
     reason: str
+    caution: str | None = None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -70,9 +71,10 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(render_comparison(comparison, args.format))
     for gate in gates:
-        notice(
+        line = (
             f"{'passed' if gate.passed else 'FAILED'}: {gate.metric} of {gate.run}: {gate.reason}"
         )
+        notice(f"{line}. Caution on its interval: {gate.caution}" if gate.caution else line)
     return 0 if all(gate.passed for gate in gates) else FAILED
 
 
@@ -132,7 +134,7 @@ def _gate(pair: Pair, key: str, margin: float) -> Gate:
     loss = -found.ci[0] if found.definition.higher_is_better else found.ci[1]
     seen = f"allows a loss of up to {number(loss)}" if loss > 0 else "rules out any loss"
     reason = f"the interval {seen} against {pair.baseline}; the margin is {margin:g}"
-    return Gate(pair.run, key, loss <= margin, reason)
+    return Gate(pair.run, key, loss <= margin, reason, found.caution)
 
 
 def _plot(comparison: Comparison, path: Path) -> None:

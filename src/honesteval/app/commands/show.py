@@ -6,7 +6,8 @@ from honesteval._utils.files import to_json
 from honesteval._utils.tables import FORMATS, render
 from honesteval.app.console import FAILED, notice
 from honesteval.app.runs import open_run
-from honesteval.report.gates import Gate
+from honesteval.core.summary import caution_lines
+from honesteval.report.gates import Gate, gated_scores
 from honesteval.report.scores import metric_rows, summary_tables
 
 
@@ -21,14 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="'KEY>=NUMBER'",
         help="exit with status 1 unless this holds; also <=, <, > and ==, and ci_low/KEY or "
-        "ci_high/KEY for an end of the interval; may be repeated",
+        "ci_high/KEY for an end of the interval; a slice's KEY is slice/COLUMN/VALUE/METRIC; may "
+        "be repeated",
     )
 
 
 def run(args: argparse.Namespace) -> int:
     gates = [Gate.parse(text) for text in args.require]
     result = open_run(args.run)
-    verdicts = [gate.judge(result.metrics) for gate in gates]
+    verdicts = [gate.judge(gated_scores(result)) for gate in gates]
     if args.json:
         print(to_json(result.to_json()), end="", flush=True)
     elif args.format is None:
@@ -36,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         tables = [metric_rows(result)] if args.format == "csv" else summary_tables(result)
         print("\n\n".join(render(table, args.format) for table in tables), flush=True)
+        for line in caution_lines(result.metrics):
+            notice(line)
         for check in result.checks:
             notice(f"warning [{check.code}]: {check.message}")
     for _, line in verdicts:

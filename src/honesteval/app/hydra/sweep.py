@@ -235,6 +235,9 @@ def _table(jobs: list[dict[str, Any]], results: dict[int, Result]) -> str:
         notes = ["FAILED"] if job["error"] else []
         if result:
             notes += dict.fromkeys(check.code for check in result.checks)
+            notes += [
+                f"caution on {k}" for k, s in zip(metrics, scores, strict=True) if s and s.caution
+            ]
         return [*shown, ", ".join(notes)]
 
     rows = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields
+from honesteval.core.arrays import Array, Fields, Floats
 from honesteval.core.errors import InputError
 from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.metric import Metric, Panel
@@ -13,7 +13,7 @@ from honesteval.core.score import Scores
 from honesteval.core.sets import SEVERITY, Sets
 from honesteval.core.weights import SAMPLE_WEIGHT, Draw, Rows
 from honesteval.metrics import roc
-from honesteval.metrics.ranking import Cumulative, ranked
+from honesteval.metrics.ranking import Cumulative, placements, ranked
 from honesteval.tasks._common.figures import roc_figure
 
 OOD_DEFAULTS = tuple(f"ood/{name}" for name in (*roc.DEFAULTS, "FPR95_ID"))
@@ -47,13 +47,18 @@ def outsiders(draw: Draw) -> Cumulative:
     return draw.once(ranked, "ood_score", "strata")
 
 
+def _placements(rows: Rows) -> tuple[Floats, Floats]:
+    return placements(rows, "ood_score", "strata")
+
+
 def ood_metric(key: str, positives: roc.Positives = outsiders) -> Metric | None:
     """What a key such as `ood/AUROC` or `ood/FPR90_ID` names, keyed without its `ood/`."""
     family, _, name = key.partition("/")
     if family != "ood":
         return None
     if not (name.startswith("FPR") and name.endswith("_ID")):
-        return roc.detection_metric(name, positives, "out of distribution")
+        of_samples = _placements if positives is outsiders else None
+        return roc.detection_metric(name, positives, "out of distribution", of_samples)
     metric = roc.detection_metric(
         name.removesuffix("_ID"), lambda draw: roc.swapped(positives(draw)), "in distribution"
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.exhibits import Confusion
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.core.score import Check, Definition
@@ -24,11 +25,22 @@ def class_means(
         present = [np.unique(cells[:, 0]) for cells in rows["confusion"]]
         return np.bincount(np.concatenate(present), minlength=n_classes)
 
-    return ClassMeans(lambda draw: draw.once(_counts, n_classes), absent, left_out, support)
+    return ClassMeans(
+        lambda draw: draw.once(_counts, n_classes),
+        absent,
+        left_out,
+        support,
+        mistakes=lambda rows: rows.once(_mistakes),
+    )
+
+
+def _mistakes(rows: Rows) -> Array:
+    true, predicted, count = np.moveaxis(sketch.padded(rows["confusion"]), -1, 0)
+    return np.where(true == predicted, 0, count).sum(axis=1)
 
 
 def _counts(draw: Draw, n_classes: int) -> ClassCounts:
-    return ClassCounts(*(tally(draw.weights) for tally in draw.rows.once(_tallies, n_classes)))
+    return ClassCounts(*(tally(draw) for tally in draw.rows.once(_tallies, n_classes)))
 
 
 def _tallies(rows: Rows, n_classes: int) -> list[Tally]:
@@ -44,11 +56,17 @@ def count_terms(cells: Array) -> list[tuple[Array, Array]]:
 
 
 def accuracy(means: ClassMeans, key: str, text: str) -> Metric:
-    def reduce(draw: Draw) -> Floats:
-        counts = means.counts(draw)
-        return ratio(counts.hits.sum(axis=1), counts.labelled.sum(axis=1))
+    def counts(draw: Draw) -> tuple[Floats, Floats]:
+        hits, labelled, _ = means.counts(draw)
+        return hits.sum(axis=1, keepdims=True), labelled.sum(axis=1, keepdims=True)
 
-    return Metric(key, Definition(text, "fraction", True), reduce, FRACTION)
+    return Metric(
+        key,
+        Definition(text, "fraction", True),
+        lambda draw: ratio(*counts(draw))[:, 0],
+        FRACTION,
+        form=Form(shares=counts, is_pooled=True, losses=means.mistakes),
+    )
 
 
 def confusion_of(rows: Rows, names: Sequence[str]) -> Confusion:

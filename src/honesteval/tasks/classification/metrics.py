@@ -7,14 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields
+from honesteval.core.arrays import Array, Fields, Floats
 from honesteval.core.errors import InputError, unknown
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric, mean_of, share_of
 from honesteval.core.score import Definition
-from honesteval.core.weights import Draw
+from honesteval.core.weights import Draw, Rows
 from honesteval.metrics import calibration, confusion, probability, roc, selective
 from honesteval.metrics.ensemble import ENSEMBLE_METRICS, mean_scores, measure_members
-from honesteval.metrics.ranking import Cumulative, ranked
+from honesteval.metrics.ranking import Cumulative, placements, ranked
 
 CLASSWISE_ECE = "cal/ClasswiseECE"
 ON_REQUEST = (
@@ -33,6 +34,10 @@ def errors(draw: Draw) -> Cumulative:
 
 def positives(draw: Draw) -> Cumulative:
     return draw.once(ranked, "positive_score", "positive")
+
+
+def _placements(rows: Rows) -> tuple[Floats, Floats]:
+    return placements(rows, "positive_score", "positive")
 
 
 def kind_of(fields: Fields) -> str:
@@ -152,6 +157,7 @@ class Classifier:
             lambda draw: confusion.f1(self.counts(draw))[:, self.positive],
             FRACTION,
             why=lambda rows: "the positive class is neither labelled nor predicted",
+            form=Form(rests_on=self._labelled_or_predicted_positive),
         )
         metrics = [
             share_of(lambda rows: rows["correct"], "cls/Acc", accuracy),
@@ -162,6 +168,10 @@ class Classifier:
         if self.n_classes == 2:
             metrics.append(positive_f1)
         return metrics
+
+    def _labelled_or_predicted_positive(self, rows: Rows) -> int:
+        either = (rows["targets"] == self.positive) | (rows["predicted"] == self.positive)
+        return int(either.sum())
 
     def _named(self, key: str, columns: Container[str], others: Sequence[str] = ()) -> Metric:
         if key == "cls/GroupingLoss":
@@ -179,7 +189,7 @@ class Classifier:
         elif match := re.fullmatch(r"cls/Top([1-9]\d*)Acc", key):
             metric = _top_k(int(match[1]))
         elif key.startswith("cls/") and self.n_classes == 2:
-            metric = roc.detection_metric(key[4:], positives, f"class {self.positive}")
+            metric = roc.detection_metric(key[4:], positives, f"class {self.positive}", _placements)
             metric = metric and metric.under("cls/")
         if metric is None:
             raise unknown("metric for these predictions", key, [*ON_REQUEST, *others])

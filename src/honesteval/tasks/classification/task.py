@@ -34,7 +34,7 @@ from honesteval.metrics.ensemble import ENSEMBLE_METRICS
 from honesteval.posthoc.laplace import HEAD_INPUTS, Laplace
 from honesteval.posthoc.method import Method, method_from
 from honesteval.tasks._common import class_checks, criteria
-from honesteval.tasks._common.class_tables import per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, per_class_table
 from honesteval.tasks._common.class_task import TaskWithClassMeans, warn_of_index_as_name
 from honesteval.tasks._common.further_sets import (
     OodDetection,
@@ -318,7 +318,9 @@ class Classification(TaskWithClassMeans):
         return Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)
 
     def tables(self, sets: Sets) -> dict[str, Table]:
-        return {"per_class": per_class_table(sets.test, self._classifier.counts, self.names)}
+        rows, means = sets.test, self._classifier.means
+        per_class = per_class_table(rows, means, self.names)
+        return {"per_class": per_class | class_intervals(rows, means, sets.seed)}
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
         stages = {"model": sets.test}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio
+from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
@@ -24,7 +25,7 @@ def totals(draw: Draw) -> tuple[ClassCounts, Floats]:
 
 
 def class_totals(draw: Draw, n_classes: int) -> tuple[ClassCounts, Floats]:
-    *counts, iou = (tally(draw.weights) for tally in draw.rows.once(_class_tallies, n_classes))
+    *counts, iou = (tally(draw) for tally in draw.rows.once(_class_tallies, n_classes))
     return ClassCounts(*counts), iou
 
 
@@ -211,7 +212,14 @@ def _errors(name: str) -> list[Metric]:
             return ratio(sums[:, power], sums[:, 0]) ** (1 / power)
 
         definition = Definition(f"{text} error of the value over matched pairs.", "target", False)
-        return Metric(f"ins/{key}/{name}", definition, reduce, NON_NEGATIVE, lambda rows: _NO_MATCH)
+        return Metric(
+            f"ins/{key}/{name}",
+            definition,
+            reduce,
+            NON_NEGATIVE,
+            why=lambda rows: _NO_MATCH,
+            form=Form(is_root=power == 2),
+        )
 
     return [error("MAE", "Mean absolute", 1), error("RMSE", "Root mean squared", 2)]
 

@@ -24,7 +24,7 @@ from honesteval.core.weights import Rows
 from honesteval.metrics import instances
 from honesteval.metrics.confusion import AbsentClasses
 from honesteval.tasks._common import class_checks
-from honesteval.tasks._common.class_tables import per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, per_class_table
 from honesteval.tasks._common.class_task import ClassCount, with_classes
 from honesteval.tasks._common.further_sets import severity_figures
 from honesteval.tasks._dense import dense
@@ -243,8 +243,9 @@ class InstanceSegmentation(Task):
         if self.n_classes:
             counts, iou = matcher.by_class(rows.observed)
             qualities = {name: of(counts, iou)[0] for name, (of, _) in instances.QUALITIES.items()}
-            per_class = per_class_table(rows, matcher.panoptic_means.counts, matcher.names)
-            tables["per_class"] = per_class | qualities
+            per_class = per_class_table(rows, matcher.panoptic_means, matcher.names)
+            ends = class_intervals(rows, matcher.panoptic_means, sets.seed)
+            tables["per_class"] = per_class | qualities | ends
         return tables
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:

@@ -27,7 +27,7 @@ from honesteval.core.sets import Fitted, Sets
 from honesteval.core.task import Given, Setup
 from honesteval.core.weights import Rows
 from honesteval.tasks._common import class_checks
-from honesteval.tasks._common.class_tables import per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, per_class_table
 from honesteval.tasks._common.class_task import TaskWithClassMeans, TwoClassesOrMore
 from honesteval.tasks._common.features import captured, without_padding
 from honesteval.tasks._dense import dense
@@ -243,7 +243,9 @@ class Probe(TaskWithClassMeans):
         return Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)
 
     def tables(self, sets: Sets) -> dict[str, Table]:
-        per_class = per_class_table(sets.test, self._scoring.counts, self.names)
+        means = self._scoring.means(sets.test)
+        per_class = per_class_table(sets.test, means, self.names)
+        per_class |= class_intervals(sets.test, means, sets.seed)
         return {"per_class": per_class, "grid": search_table(sets.fitted.values)}
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from honesteval.core.score import Check
 from honesteval.core.weights import Rows
+from honesteval.metrics import confusion
 from honesteval.metrics.confusion import ClassMeans
 from honesteval.tasks._common import class_checks
 from honesteval.tasks._dense.class_counts import class_order
-from honesteval.tasks.segmentation import pixel_metrics
 
 
 def absent_classes(rows: Rows, means: ClassMeans, names: Sequence[str]) -> list[Check]:
     counts = means.counts(rows.observed)
-    return class_checks.absent_classes(means, counts, names, "mIoU", pixel_metrics.iou)
+    return class_checks.absent_classes(means, counts, names, "mIoU", confusion.iou)
 
 
 def all_checks(

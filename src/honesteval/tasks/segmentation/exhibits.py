@@ -9,18 +9,19 @@ from honesteval.core.exhibits import Figure, Table
 from honesteval.core.weights import Rows
 from honesteval.metrics import confusion, sketch
 from honesteval.metrics.confusion import ClassCounts, ClassMeans
-from honesteval.tasks._common.class_tables import per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, per_class_table
 from honesteval.tasks._common.figures import reliability_figure, risk_coverage_figure, roc_figure
 from honesteval.tasks._dense.class_counts import count_terms
 from honesteval.tasks._dense.exhibits import class_bars
 from honesteval.tasks.segmentation import pixel_metrics
 
 
-def per_class(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Table:
+def per_class(rows: Rows, means: ClassMeans, names: Sequence[str], seed: int) -> Table:
     counts = means.counts(rows.observed)
-    return per_class_table(rows, means.counts, names) | {
-        "iou": pixel_metrics.iou(counts)[0],
+    return per_class_table(rows, means, names) | {
+        "iou": confusion.iou(counts)[0],
         "in_mean": means.members(counts, means.absent)[0],
+        **class_intervals(rows, means, seed, with_iou=True),
     }
 
 
@@ -30,7 +31,7 @@ def per_sample(rows: Rows, means: ClassMeans) -> dict[str, Array]:
     def own(cells: Array) -> tuple[int, Floats, Floats]:
         sums = [np.bincount(classes, values, size) for classes, values in count_terms(cells)]
         counts, pixels = ClassCounts(*np.array(sums, dtype=float)), cells[:, 2].sum()
-        miou = confusion.mean_over(pixel_metrics.iou(counts), means.members(counts, "skip"))
+        miou = confusion.mean_over(confusion.iou(counts), means.members(counts, "skip"))
         return pixels, miou, ratio(counts.hits.sum(), pixels)
 
     pixels, miou, accuracy = zip(*map(own, rows["confusion"]), strict=True)
@@ -43,7 +44,7 @@ def per_sample(rows: Rows, means: ClassMeans) -> dict[str, Array]:
 
 
 def iou_figure(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Figure:
-    return class_bars("iou", "IoU", pixel_metrics.iou(means.counts(rows.observed))[0], names)
+    return class_bars("iou", "IoU", confusion.iou(means.counts(rows.observed))[0], names)
 
 
 def score_figures(rows: Rows, detections: Mapping[str, Rows]) -> list[Figure]:

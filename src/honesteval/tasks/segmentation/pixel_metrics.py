@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from honesteval.core.arrays import Floats, join, ragged, ratio
+from honesteval.core.arrays import join, ragged, ratio
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Draw, Rows
 from honesteval.metrics import calibration, confusion, probability, selective, sketch
-from honesteval.metrics.confusion import ClassCounts, ClassMeans
+from honesteval.metrics.confusion import ClassMeans
 from honesteval.metrics.ensemble import ENSEMBLE_METRICS
 from honesteval.tasks._common import further_sets
 from honesteval.tasks._dense.class_counts import accuracy
@@ -19,13 +19,9 @@ ON_REQUEST = ("sc/AUSE", "sc/Cov@10Risk", "sc/Risk@90Cov", "ood/FPR90")
 _SKETCHED = "From a histogram of each image."
 
 
-def iou(counts: ClassCounts) -> Floats:
-    return ratio(counts.hits, counts.labelled + counts.predicted - counts.hits)
-
-
 def count_metrics(means: ClassMeans) -> list[Metric]:
     metrics = [
-        means.macro("seg/mIoU", "IoU, TP/(TP+FP+FN),", iou),
+        means.macro("seg/mIoU", "IoU, TP/(TP+FP+FN),", confusion.iou),
         means.macro("seg/mAcc", "recall", confusion.recall, "labelled"),
         accuracy(means, "seg/pixAcc", "Share of labelled pixels whose class is predicted."),
         *means.precision_recall_f1("seg/"),

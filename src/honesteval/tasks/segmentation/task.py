@@ -315,7 +315,7 @@ class Segmentation(TaskWithClassMeans):
 
     def tables(self, sets: Sets) -> dict[str, Table]:
         return {
-            "per_class": exhibits.per_class(sets.test, self._means, self.names),
+            "per_class": exhibits.per_class(sets.test, self._means, self.names, sets.seed),
             "per_sample": dict(sets.once(self._per_sample)),
         }
 

@@ -38,7 +38,7 @@ def of_the_set(per_sample):
 @pytest.mark.parametrize(("positives", "missed"), [(1, 0), (3, 0), (10, 0), (10, 1)])
 def test_a_function_of_a_handful_of_samples_gets_no_interval(positives, missed, per_sample, bounds):
     score = scored(of_the_set(per_sample), positives, missed, bounds).metrics["own"]
-    assert score.value > 0.5 and score.ci is None and "when left out" in score.ci_reason
+    assert score.value > 0.5 and score.ci is None and "resamples" in score.ci_reason
 
 
 @pytest.mark.parametrize("function", [found, of_the_set(found)])
@@ -98,3 +98,28 @@ def test_wrong_bounds_are_refused():
 def test_open_bounds_are_saved(tmp_path):
     result = scored(confidences, 50, bounds=(0, np.inf), out=tmp_path / "run")
     assert he.load(tmp_path / "run").metrics == result.metrics
+
+
+def test_a_handful_of_samples_is_noticed_inside_a_larger_function():
+    def balanced(fields):
+        return of_the_set(found)(fields) / 2 + np.mean(fields["ids"] % 5 > 0) / 2
+
+    score = scored(balanced, 3).metrics["own"]
+    assert score.ci is None and "undefined in some resamples" in score.ci_reason
+
+
+@pytest.mark.parametrize("bounds", [(0, 1e6), (-1e18, 1e18), (-1e18, 1000)])
+def test_loose_bounds_hide_no_heavy_tail_and_cost_no_digits(bounds):
+    losses = np.where(np.arange(500) < 3, 300, np.linspace(0, 1, 500))
+    score = scored(lambda fields: losses, 50, bounds=bounds).metrics["own"]
+    assert np.ptp(score.ci) == pytest.approx(2 * 1.96 * stats.sem(losses), rel=0.3)
+    assert "a few extreme samples" in score.caution
+
+
+def test_a_slice_without_weight_is_not_compared():
+    def mean(fields, sample_weight):
+        return np.average(fields["probs"][:, -1], weights=sample_weight)
+
+    odd = np.arange(500) % 2
+    run = scored(mean, 50, metadata={"odd": odd}, sample_weight=odd, lead="own", intervals=False)
+    assert list(he.compare(run, run).pairs[0].slices["odd"]) == ["1"]

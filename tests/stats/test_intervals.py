@@ -169,3 +169,32 @@ def test_unequal_groups_get_a_caution_and_equal_ones_none():
     assert not any(score.caution for score in equal.values())
     unequal = scores(**arrays(600, signal=1), groups=np.minimum(np.arange(600) // 10, 29))
     assert all("(an effective 3 of 30)" in s.caution for s in unequal.values() if s.ci)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounding_under_weights_is_no_spread(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(3, size=3000)
+    given = {"groups": np.arange(3000) // 100, "sample_weight": rng.random(3000)}
+    found = scores(targets=labels, predictions=labels, **given)
+    assert found["cls/Acc"].ci == pytest.approx(exact(30, 30), abs=0.002)
+    assert found["cls/BalancedAcc"].ci[0] < 0.95
+
+
+def test_a_class_without_weight_is_a_class_without_labels():
+    given = arrays(300)
+    kept = given["targets"] > 0
+    weighted = scores(**given, sample_weight=kept * 1.0)["cls/BalancedAcc"]
+    alone = scores(**{key: values[kept] for key, values in given.items()})["cls/BalancedAcc"]
+    assert weighted.ci == pytest.approx(alone.ci, abs=0.005)
+
+
+def test_a_flawless_share_counts_its_groups_not_their_buckets():
+    labels = np.arange(6000) % 3
+    found = scores(targets=labels, predictions=labels, groups=np.arange(6000) // 2)["cls/Acc"]
+    assert found.ci == pytest.approx(exact(3000, 3000))
+
+
+def test_errors_too_large_for_a_variance_get_a_reason():
+    found = errors_of(1e100 * np.random.default_rng(0).standard_normal(100))["reg/MSE"]
+    assert found.ci is None and "too large" in found.ci_reason

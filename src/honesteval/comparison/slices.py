@@ -6,6 +6,7 @@ from honesteval._utils.progress import Advance, part_of
 from honesteval.core.difference import Difference, SliceDifferences
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Rows
+from honesteval.runs.scoring import value_of
 from honesteval.runs.slices import slice_columns
 from honesteval.stats.paired import paired_tests
 from honesteval.stats.verdicts import Untested, judged
@@ -34,11 +35,11 @@ def slice_differences(
         for value in values:
             members = a[column] == value
             was, now = a.take(members), b.take(members)
-            before, after = metrics[0].reduce(was.observed)[0], metrics[1].reduce(now.observed)[0]
+            before, after = value_of(metrics[0], was), value_of(metrics[1], now)
             if np.isfinite([before, after]).all():
-                numbers = float(before), float(after), float(after - before)
+                plain = Difference(before, after, after - before, overall.definition)
                 test = paired_tests(was, now, [metrics], seed, each)[key]
-                family[str(value)] = Difference(*numbers, overall.definition), test
+                family[str(value)] = plain, test
         ranked = sorted(judged(family).items(), key=lambda item: sign * item[1].difference)
         found[name] = {value: {key: difference} for value, difference in ranked}
     return found

@@ -123,7 +123,7 @@ def _mean(key: str, definition: Definition, bounds: tuple[float, float], values:
         no_interval=_too_few_apply,
         form=Form(
             shares=_hits_and_totals if is_share else None,
-            losses=lambda rows: rows["value"],
+            losses=None if is_share else lambda rows: rows["value"],
             rests_on=_applicable,
         ),
     )

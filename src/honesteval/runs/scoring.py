@@ -36,7 +36,7 @@ def measure_panels(
         rows, each, estimates = panel.rows, part_of(advance, 1 / len(panels)), {}
         # What is undefined or infinite is reported as such, with its reason.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            values = {metric.key: _value(metric, rows) for metric in panel.metrics}
+            values = {metric.key: value_of(metric, rows) for metric in panel.metrics}
             finite = [metric for metric in panel.metrics if np.isfinite(values[metric.key])]
             if plan.intervals and with_intervals:
                 estimates = intervals(rows, finite, values, plan.seed, each)
@@ -61,7 +61,7 @@ def _why_weights_leave_no_value(metric: Metric, rows: Rows) -> str | None:
     return None if metric.weighted else "it has no weighted form, and the samples are weighted"
 
 
-def _value(metric: Metric, rows: Rows) -> float:
+def value_of(metric: Metric, rows: Rows) -> float:
     if _why_weights_leave_no_value(metric, rows):
         return np.nan
     values = np.asarray(metric.reduce(rows.observed))

@@ -11,7 +11,7 @@ from honesteval.core.arrays import Floats, ratio
 from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
 from honesteval.core.weights import MIN_CLUSTERS
-from honesteval.stats.estimate import TAIL, Ends, student, student_quantile, widest
+from honesteval.stats.estimate import ROUNDING, TAIL, Ends, student, student_quantile, widest
 from honesteval.stats.resampling import (
     BUCKETS,
     RESAMPLES,
@@ -24,8 +24,8 @@ from honesteval.stats.resampling import (
 )
 from honesteval.stats.shares import korn_graubard_size, share_ends
 
-_ROUNDING = 1e-12  # relative; a smaller move is none
 _FOR_BIAS = 200  # resamples; a mean needs fewer than a quantile
+_FAR = 1e4  # standard errors; so far from a bound, the beta interval is Student's
 _LARGEST_LOG = 100  # keeps an end finite at any level
 _FARTHEST_TAIL = 5 / RESAMPLES  # beyond it, too few resamples are left to read a quantile from
 
@@ -56,6 +56,11 @@ class Moves:
     @property
     def bias(self) -> float:
         return float(np.nanmean(self.resampled))
+
+    @property
+    def sure_bias(self) -> float:
+        """What of it exceeds a standard error."""
+        return float(np.copysign(max(abs(self.bias) - self.error, 0), self.bias))
 
     @property
     def error(self) -> float:
@@ -94,7 +99,7 @@ def moves_of(
 
 def _from_first(values: Floats) -> Floats:
     moves = np.where(np.isfinite(values[1:]), values[1:] - values[0], np.nan)
-    return np.where(np.abs(moves) <= _ROUNDING * abs(values[0]), 0.0, moves)
+    return np.where(np.abs(moves) <= ROUNDING * abs(values[0]), 0.0, moves)
 
 
 def _noises(buckets: Buckets, metrics: Sequence[Metric], counts: Floats) -> dict[str, Noise]:
@@ -117,12 +122,15 @@ def _noises(buckets: Buckets, metrics: Sequence[Metric], counts: Floats) -> dict
 def why_undefined(moves: Moves) -> str | None:
     if np.isnan(moves.resampled).mean() > 0.5:
         return "it is undefined in most resamples, so it rests on too few samples"
-    return None
+    return None if np.isfinite(moves.error) else "its variance is too large for a float"
 
 
-def why_unusable(moves: Moves, buckets: Buckets) -> str | None:
-    if (reason := why_undefined(moves)) or moves.left_out is None:
-        return reason
+def why_too_few_move(metric: Metric, moves: Moves, buckets: Buckets) -> str | None:
+    """Resamples cannot show the spread of what a handful of samples decide."""
+    if metric.form.is_opaque and np.isnan(moves.resampled).any():
+        return "it is undefined in some resamples, so a handful of samples decide it"
+    if moves.left_out is None:
+        return None
     moving = int(np.count_nonzero(moves.left_out))
     if moving >= MIN_CLUSTERS or 2 * moving > buckets.count:
         return None
@@ -165,7 +173,7 @@ def _studentised(moves: Moves, buckets: Buckets, seed: int) -> Floats:
     variances = counts @ relative**2
     for drawn, own in zip(by_stratum(buckets, counts), by_stratum(buckets, relative), strict=True):
         variances -= (drawn @ own) ** 2 / len(own)
-    usable = (variances > _ROUNDING) & np.isfinite(moves.resampled)
+    usable = (variances > ROUNDING) & np.isfinite(moves.resampled)
     return np.sort(moves.resampled[usable] / np.sqrt(variances[usable]))
 
 
@@ -190,21 +198,24 @@ def beta_interval(
     value: float, error: float, freedom: float, bounds: tuple[float, float], units: float
 ) -> Ends:
     """As for a share of the range with this standard error; without any, as for `units` trials."""
-    lowest, span = bounds[0], bounds[1] - bounds[0]
-    share = (value - lowest) / span
+    # Measured from the nearer bound, so that a far one costs no digits.
+    near, far = sorted(bounds, key=lambda bound: abs(value - bound))
+    if abs(value - near) > _FAR * error > 0:
+        return student(value, error, freedom)
+    span = far - near
+    share = (value - near) / span
     trials = float(korn_graubard_size(share, (error / span) ** 2, freedom))
     of_share = share_ends(share, trials if np.isfinite(trials) else units)
 
     def ends(tail: float) -> tuple[float, float]:
-        low, high = of_share(tail)
-        return lowest + span * low, lowest + span * high
+        low, high = sorted(near + span * end for end in of_share(tail))
+        return low, high
 
     return ends
 
 
-def allowing_for_bias(plain: Ends, bias: float, error: float) -> Ends:
-    """The far end moves by the bias. That is uncertain too, so the near end moves an error less."""
-    sure = float(np.copysign(max(abs(bias) - error, 0), bias))
+def allowing_for_bias(plain: Ends, bias: float, sure: float = 0.0) -> Ends:
+    """The far end moves by the bias, and the near end only by the part of it that is sure."""
 
     def ends(tail: float) -> tuple[float, float]:
         low, high = plain(tail)

@@ -6,7 +6,7 @@ from honesteval._utils.text import counted
 from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
 from honesteval.core.weights import MIN_CLUSTERS, Rows
-from honesteval.stats.bootstrap import Moves, influences, is_bounded
+from honesteval.stats.bootstrap import Moves, influences
 from honesteval.stats.resampling import (
     cluster_weights,
     effective_clusters,
@@ -36,10 +36,12 @@ def unequal_groups(rows: Rows) -> str | None:
 
 
 def few_losses(metric: Metric, rows: Rows) -> str | None:
-    """A bound limits what one sample can add, unless it holds many cases, as an image does."""
-    if metric.form.losses is None or (is_bounded(metric) and not metric.form.is_pooled):
+    if metric.form.losses is None:
         return None
     losses = np.abs(metric.form.losses(rows).astype(np.float64))
+    # Losses that come near their bound can hide no worse ones. An image's wrong pixels have none.
+    if not metric.form.is_pooled and 2 * losses.max() >= np.abs(metric.bounds).max():
+        return None
     if rows.sample_weights is not None:
         losses = np.where(rows.sample_weights > 0, losses * rows.sample_weights, 0)
     count = rows.n if metric.count is None else metric.count(rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 TAIL = 0.025  # on each side of a 95% interval
+ROUNDING = 1e-12  # relative; a smaller change is none
 SMALLEST_P = 1e-16  # no approximation says anything of tails beyond it
 
 Ends = Callable[[float], tuple[float, float]]  # from the probability in each tail

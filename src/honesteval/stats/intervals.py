@@ -66,11 +66,11 @@ def _without_resamples(
     metric: Metric, rows: Rows, value: float, seed: int
 ) -> Estimate | str | None:
     """None where it takes resamples."""
-    # What rare classes do to resamples is no obstacle to the methods for shares.
-    if metric.form.shares is None and (reason := metric.no_interval(rows)):
-        return reason
     shares = _shares(metric)
-    if not (shares and is_exact(rows, metric.form.is_pooled)) and (reason := rows.once(too_few)):
+    # Our own metrics object to rare classes for the resamples' sake, and their shares need none.
+    objection = None if metric.form.shares else metric.no_interval(rows)
+    needs_spread = shares is None or not is_exact(rows, metric.form.is_pooled)
+    if reason := objection or (needs_spread and rows.once(too_few)):
         return reason
     if shares:
         classes = class_shares(rows, shares, metric.form.is_pooled, seed)
@@ -113,14 +113,17 @@ def _from_resamples(
 ) -> Estimate | str:
     rows = buckets.rows
     reached = _cost_of_unseen_mistakes(metric, rows, value)
-    if (reason := bootstrap.why_unusable(moves, buckets)) and not reached:
+    reason = bootstrap.why_undefined(moves)
+    if not reached:  # which gives a width where no sample moves the value
+        reason = reason or bootstrap.why_too_few_move(metric, moves, buckets)
+    if reason:
         return reason
     if bootstrap.is_bounded(metric):
         units = metric.form.rests_on(rows) if metric.form.rests_on else np.inf
         units = min(units, rows.once(effective_clusters))
         freedom = min(degrees_of_freedom(buckets), max(units - 1, 1))
         ends = bootstrap.beta_interval(value, moves.error, freedom, metric.bounds, units)
-        ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.error)
+        ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)
         method = "Korn-Graubard (1998) with a bootstrap variance and bias"
         if moves.noise is not None:
             ends = bootstrap.allowing_for_noise(ends, value, moves.error, freedom, moves.noise)
@@ -161,7 +164,7 @@ def _root(of_square: Ends) -> Ends:
 def _cost_of_unseen_mistakes(metric: Metric, rows: Rows, value: float) -> list[float]:
     """A flawless sample proves no flawless model, and no resample shows what a mistake costs."""
     better = metric.definition.higher_is_better
-    if better is None or rows.once(cautions.mistakes) > 0:
+    if better is None or metric.form.is_opaque or rows.once(cautions.mistakes) > 0:
         return []
     rate = share_ends(0, rows.once(effective_clusters))(TAIL)[1]
     # Without bounds, a mistake is taken to cost the log loss of a one-in-n event.

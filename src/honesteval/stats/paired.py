@@ -102,7 +102,10 @@ def _from_resamples(
 ) -> Estimate | str:
     a, b = runs
     value, moves = b.value - a.value, own_moves[1] - own_moves[0]
-    reasons = [bootstrap.why_unusable(own, shared) for own in own_moves]
+    reasons = [
+        bootstrap.why_too_few_move(run.metric, own, shared)
+        for run, own in zip(runs, own_moves, strict=True)
+    ]
     # One run that cannot move, such as a flawless one, leaves the other's spread to go by.
     if reason := (reasons[0] and reasons[1]) or bootstrap.why_undefined(moves):
         return reason
@@ -115,9 +118,9 @@ def _from_resamples(
             ends = _no_unit_differs(a, b, shared.rows.once(effective_clusters))
         was, now = (own.noise for own in own_moves)
         if was and now:  # these are upper limits, so none of their difference is sure
-            ends = bootstrap.allowing_for_bias(ends, now.most_bias - was.most_bias, np.inf)
+            ends = bootstrap.allowing_for_bias(ends, now.most_bias - was.most_bias)
         else:
-            ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.error)
+            ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)
         method = "Student's t with a paired bootstrap variance (Efron 1979)"
     caution = cautions.unequal_groups(shared.rows) or reasons[0] or reasons[1]
     for run, buckets, own in zip(runs, own_buckets, own_moves, strict=True):

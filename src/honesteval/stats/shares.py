@@ -7,9 +7,16 @@ from numpy.typing import ArrayLike
 
 from honesteval.core.arrays import Floats, ratio
 from honesteval.core.form import Shares
-from honesteval.core.weights import Rows
-from honesteval.stats.estimate import TAIL, Ends, Estimate, student_quantile
-from honesteval.stats.resampling import are_independent_and_equal, dealt, evaluated, units_of
+from honesteval.core.weights import Draw, Rows
+from honesteval.stats.estimate import ROUNDING, TAIL, Ends, Estimate, student_quantile
+from honesteval.stats.resampling import (
+    are_independent_and_equal,
+    clusters,
+    dealt,
+    effective_clusters,
+    evaluated,
+    units_of,
+)
 
 _NORMAL_FROM = 1e7  # hits and misses; the beta quantile is then the normal one, and slow to find
 _QUANTILES = (np.arange(400) + 0.5) / 400
@@ -56,16 +63,31 @@ def class_shares(rows: Rows, shares: Shares, is_pooled: bool, seed: int) -> Clas
     own = ratio(hits, totals, empty=0)
     if is_exact(rows, is_pooled):
         return ClassShares(own, totals)
+    own[own > 1 - ROUNDING] = 1  # weighted hits and totals are summed in different orders
     buckets = rows.once(dealt, seed)
     (each,) = evaluated(buckets, [lambda draw: np.stack(shares(draw), 1)], np.eye(buckets.count))
     parts = ratio(each[:, 1], totals, empty=0)  # each bucket's part of each class
     influences = ratio(each[:, 0], totals, empty=0) - own * parts
+    influences[np.abs(influences) <= ROUNDING * parts] = 0
     worth = ratio(1, (parts**2).sum(axis=0), empty=0)  # the effective number of its buckets
     variance = (influences**2).sum(axis=0) * ratio(worth, worth - 1, empty=0)
-    trials = korn_graubard_size(own, variance, np.maximum(worth - 1, 1))
-    # Without a spread between them, each cluster is one trial. Nothing beats independent units.
-    trials = np.where(np.isnan(trials) | (worth < 2), worth, trials)
-    return ClassShares(own, np.minimum(trials, shares(rows.unweighted)[1][0]), influences)
+    # Without a spread between them, each cluster is one trial. A bucket may hold many.
+    of_clusters = worth
+    if buckets.count < sum(rows.once(clusters).in_stratum):
+        of_all = totals / (totals.sum() if is_pooled else rows.observed.size)
+        of_clusters = np.maximum(worth, of_all * rows.once(effective_clusters))
+    of_spread = korn_graubard_size(own, variance, np.maximum(worth - 1, 1))
+    trials = np.where(np.isfinite(of_spread) & (worth >= 2), of_spread, of_clusters)
+    # Nothing beats independent samples.
+    _, samples = shares(_each_once(rows))
+    return ClassShares(own, np.minimum(trials, samples[0]), influences)
+
+
+def _each_once(rows: Rows) -> Draw:
+    """The draw in which every unit with any weight weighs 1."""
+    if rows.sample_weights is None:
+        return rows.observed
+    return Draw(rows, ratio(1, rows.sample_weights, empty=0)[None])
 
 
 def is_exact(rows: Rows, is_pooled: bool) -> bool:
@@ -81,6 +103,7 @@ def mean_share(rows: Rows, found: ClassShares, value: float) -> Estimate:
     if len(own) == 1:
         return Estimate(value, share_ends(own[0], trials[0]), f"Clopper-Pearson (1934){size}")
     seen = trials > 0
+    lengths = 0 if influences is None else np.linalg.norm(influences, axis=0)
     errors = np.sqrt(ratio(own * (1 - own), trials - 1, empty=0.25).clip(0, 0.25))
 
     def combined(reaches: Floats) -> float:
@@ -88,8 +111,8 @@ def mean_share(rows: Rows, found: ClassShares, value: float) -> Estimate:
         if influences is None:
             return independent
         # Classes that share a group err together. Chance must not make them cancel, though.
-        directions = ratio(influences, np.linalg.norm(influences, axis=0), empty=0)
-        return max(independent, float(np.linalg.norm(directions @ reaches)))
+        together = influences @ ratio(reaches, lengths, empty=0)
+        return max(independent, float(np.linalg.norm(together)))
 
     def ends(tail: float) -> tuple[float, float]:
         z = student_quantile(np.inf, tail)

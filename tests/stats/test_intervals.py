@@ -198,3 +198,18 @@ def test_a_flawless_share_counts_its_groups_not_their_buckets():
 def test_errors_too_large_for_a_variance_get_a_reason():
     found = errors_of(1e100 * np.random.default_rng(0).standard_normal(100))["reg/MSE"]
     assert found.ci is None and "too large" in found.ci_reason
+
+
+def test_a_value_on_its_bound_keeps_the_spread_of_its_resamples():
+    labels = np.zeros(200, int)
+    given = {"predictions": (np.arange(200) % 20 == 10) * 1, "confidence": np.linspace(0.5, 1, 200)}
+    found = scores(targets=labels, **given)["sc/Cov@5Risk"]
+    assert found.value == 1 and found.ci[0] < 0.8
+
+
+def test_uneven_weights_get_a_caution_on_a_small_set():
+    def caution(n):
+        weights = np.random.default_rng(0).lognormal(sigma=1.3, size=n)
+        return errors_of(np.linspace(1, 2, n), sample_weight=weights)["reg/MAE"].caution
+
+    assert "a few heavy samples" in caution(150) and caution(1000) is None

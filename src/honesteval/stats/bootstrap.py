@@ -211,7 +211,8 @@ def beta_interval(
         low, high = sorted(near + span * end for end in of_share(tail))
         return low, high
 
-    return ends
+    # A value on its bound gives no number of trials, though its resamples may leave the bound.
+    return ends if np.isfinite(trials) else widest(ends, student(value, error, freedom))
 
 
 def allowing_for_bias(plain: Ends, bias: float, sure: float = 0.0) -> Ends:

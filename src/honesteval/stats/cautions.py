@@ -35,6 +35,16 @@ def unequal_groups(rows: Rows) -> str | None:
     return f"a few large groups carry the value (an effective {int(worth)} of {count:,})"
 
 
+def uneven_weights(rows: Rows) -> str | None:
+    """For a metric without bounds: a large loss on a heavy sample is rarer than either alone."""
+    if rows.sample_weights is None:
+        return None
+    worth = effective_size(rows.sample_weights)
+    if worth >= min(2 * _ALWAYS_ENOUGH, rows.n / 2):
+        return None
+    return f"a few heavy samples carry the value (an effective {int(worth)} of {rows.n:,})"
+
+
 def few_losses(metric: Metric, rows: Rows) -> str | None:
     if metric.form.losses is None:
         return None

@@ -150,7 +150,9 @@ def caution_of(metric: Metric, buckets: Buckets, value: float, moves: Moves) -> 
         return caution
     if bootstrap.is_bounded(metric):
         return cautions.few_events(metric, rows, value, moves.error) or metric.form.caution(rows)
-    return None if metric.form.losses else cautions.few_influences(moves, buckets)
+    if metric.form.losses is None and (caution := cautions.few_influences(moves, buckets)):
+        return caution
+    return cautions.uneven_weights(rows)
 
 
 def _root(of_square: Ends) -> Ends:

@@ -89,3 +89,15 @@ def test_a_difference_carries_the_caution_of_either_run():
     for pair in (runs, runs[::-1]):
         assert "a few extreme samples" in he.compare(*pair).metrics["reg/MSE"].caution
     assert he.compare(runs[0], runs[0]).metrics["reg/MSE"].caution is None
+
+
+def test_one_runs_noise_does_not_mask_the_heavy_tail_of_the_other():
+    targets, errors = np.random.default_rng(0).standard_normal((2, 100))
+    spiked = np.where(np.arange(100) == 0, 3, errors[::-1] / 10)
+    runs = [
+        he.score(he.Regression(), targets=targets, predictions=targets + e)
+        for e in (errors, spiked)
+    ]
+    assert stats.ttest_rel(errors**2, spiked**2).pvalue < 1e-4
+    assert runs[1].metrics["reg/MSE"].ci[1] > runs[0].metrics["reg/MSE"].value
+    assert he.compare(*runs).metrics["reg/MSE"].verdict == "cannot tell"

@@ -128,14 +128,9 @@ def _from_resamples(
         if moves.noise is not None:
             ends = bootstrap.allowing_for_noise(ends, value, moves.error, freedom, moves.noise)
             method += ", less noise at the low end"
-    elif metric.form.is_root:
-        ends = _root(
-            bootstrap.bootstrap_t(value**2, moves.squared(value), buckets, seed, metric.bounds)
-        )
-        method = f"{BOOTSTRAP_T} of its square"
     else:
-        ends = bootstrap.bootstrap_t(value, moves, buckets, seed, metric.bounds)
-        method = BOOTSTRAP_T
+        ends = unbounded_ends(metric, buckets, value, moves, seed)
+        method = f"{BOOTSTRAP_T} of its square" if metric.form.is_root else BOOTSTRAP_T
     method += f", {bootstrap.resamples_in_words(buckets)}"
     caution = cautions.unequal_groups(rows) or caution_of(metric, buckets, value, moves)
     estimate = Estimate(value, ends, method, caution).within(metric.bounds, *reached)
@@ -155,7 +150,11 @@ def caution_of(metric: Metric, buckets: Buckets, value: float, moves: Moves) -> 
     return cautions.uneven_weights(rows)
 
 
-def _root(of_square: Ends) -> Ends:
+def unbounded_ends(metric: Metric, buckets: Buckets, value: float, moves: Moves, seed: int) -> Ends:
+    if not metric.form.is_root:
+        return bootstrap.bootstrap_t(value, moves, buckets, seed, metric.bounds)
+    of_square = bootstrap.bootstrap_t(value**2, moves.squared(value), buckets, seed, metric.bounds)
+
     def ends(tail: float) -> tuple[float, float]:
         low, high = of_square(tail)
         return max(low, 0) ** 0.5, high**0.5

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from honesteval._utils.progress import Advance, part_of, unshown
+from honesteval.core.arrays import ratio
 from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Rows
 from honesteval.stats import bootstrap, cautions
 from honesteval.stats.bootstrap import Moves
-from honesteval.stats.estimate import Ends, Estimate, student
+from honesteval.stats.estimate import Ends, Estimate, student, widest
 from honesteval.stats.intervals import (
     BOOTSTRAP_T,
     DELONG,
@@ -18,6 +19,7 @@ from honesteval.stats.intervals import (
     caution_of,
     delong_error,
     has_placements,
+    unbounded_ends,
 )
 from honesteval.stats.resampling import (
     are_independent_and_equal,
@@ -111,6 +113,7 @@ def _from_resamples(
         return reason
     if not bootstrap.is_bounded(a.metric):
         ends = bootstrap.bootstrap_t(value, moves, shared, seed, (-np.inf, np.inf))
+        ends = widest(ends, _unshared_reach(runs, own_moves, shared, seed))
         method = f"paired {BOOTSTRAP_T}"
     else:
         ends = student(value, moves.error, degrees_of_freedom(shared))
@@ -126,6 +129,31 @@ def _from_resamples(
     for run, buckets, own in zip(runs, own_buckets, own_moves, strict=True):
         caution = caution or caution_of(run.metric, buckets, run.value, own)
     return _difference(a, b, ends, f"{method}, {bootstrap.resamples_in_words(shared)}", caution)
+
+
+def _unshared_reach(
+    runs: Sequence[_Run], own_moves: Sequence[Moves], shared: Buckets, seed: int
+) -> Ends:
+    """As far as the part of either run's own interval reaches that the other does not share.
+
+    In a difference, one run's plain noise can mask the other's heavy tail. Without such a tail the
+    paired interval reaches further than this anyway.
+    """
+    (a, b), (was, now) = runs, own_moves
+    if not (now - was).error:  # the runs agree, which rounding would blur below
+        return student(b.value - a.value, 0, np.inf)
+    covariance = (was.error**2 + now.error**2 - (now - was).error ** 2) / 2
+    correlation = float(ratio(covariance, was.error * now.error, empty=0))
+    unshared, value = np.sqrt(max(1 - correlation**2, 0)), b.value - a.value
+    a_ends = unbounded_ends(a.metric, shared, a.value, was, seed)
+    b_ends = unbounded_ends(b.metric, shared, b.value, now, seed)
+
+    def ends(tail: float) -> tuple[float, float]:
+        (a_low, a_high), (b_low, b_high) = a_ends(tail), b_ends(tail)
+        down, up = max(b.value - b_low, a_high - a.value), max(b_high - b.value, a.value - a_low)
+        return value - unshared * down, value + unshared * up
+
+    return ends
 
 
 def _no_unit_differs(a: _Run, b: _Run, units: float) -> Ends:

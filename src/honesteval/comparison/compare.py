@@ -181,10 +181,12 @@ def _slices(
     a: Result, b: Result, compared: dict[str, Difference], seed: int, advance: Advance
 ) -> SliceDifferences:
     """In the first of the compared metrics that has slices."""
+    if not a.slices:
+        return {}
     panels = Run.of(a).analysis.panels, Run.of(b).analysis.panels
     first, second = _metrics_by_key(panels[0]), _metrics_by_key(panels[1])
     for key, overall in compared.items():
-        if a.slices and key in first and key in second:
+        if key in first and key in second:
             rows = panels[0][first[key][0]].rows, panels[1][second[key][0]].rows
             metrics = first[key][1], second[key][1]
             if any(slice_columns(rows[0])):

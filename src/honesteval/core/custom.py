@@ -16,7 +16,7 @@ from honesteval.core.metric import FRACTION, Metric, Panel, share_of
 from honesteval.core.options import validate
 from honesteval.core.predictions.store import TEST, Predictions, identity_columns
 from honesteval.core.score import Definition
-from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows
+from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
 
 
 @dataclass(frozen=True)
@@ -142,11 +142,12 @@ def _applicable(rows: Rows) -> int:
 
 
 def _too_few_apply(rows: Rows) -> str | None:
-    kind = "groups" if "groups" in rows else "samples"
-    count = len(np.unique(rows.get("groups", rows["ids"])[rows["applies"]]))
-    if rows["applies"].all() or count >= MIN_CLUSTERS:
+    if rows["applies"].all():
         return None
-    return f"it applies to {count} of the {kind}, and {MIN_CLUSTERS} are needed"
+    count = len(np.unique(rows.get("groups", rows["ids"])[rows["applies"]]))
+    if count >= MIN_CLUSTERS:
+        return None
+    return f"it applies to {count} of the {units_of(rows)}, and {MIN_CLUSTERS} are needed"
 
 
 def _not_finite(rows: Rows) -> str:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 from honesteval.core.arrays import Array, Floats
 from honesteval.core.weights import Draw, Rows
 
 # A share for each class, as its hits and its totals, each of shape (resamples, classes).
 Shares = Callable[[Draw], tuple[Floats, Floats]]
+# For each positive, then each negative: the share of its pairs that are in order.
+Placements = Callable[[Rows], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -16,14 +19,14 @@ class Form:
     shares: Shares | None = None
     # A unit adds many to its counts, as an image does with its pixels.
     is_pooled: bool = False
-    # It is an AUROC. For each positive, then each negative: the share of its pairs in order.
-    placements: Callable[[Rows], tuple[Floats, Floats]] | None = None
+    # It is an AUROC of the units themselves.
+    placements: Placements | None = None
     # What each unit adds to it, or to its distance from perfect.
     losses: Callable[[Rows], Array] | None = None
     # It is the square root of such a mean.
     is_root: bool = False
     # It rests on so few of the units, such as the rarer class, however many there are of the rest.
-    rests_on: Callable[[Rows], int] | None = None
+    rests_on: Callable[[Rows], float] = lambda rows: inf
     # It is read at one threshold, and so may lie near a bound however many samples decide it.
     at_threshold: bool = False
     # Why its interval may cover too little on these rows, for a cause that only it knows of.

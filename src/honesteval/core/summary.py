@@ -36,6 +36,11 @@ def caution_lines(scores: Mapping[str, Score]) -> list[str]:
     return by_reason(CAUTION, {name: score.caution for name, score in scores.items()})
 
 
+def slice_key(column: str, value: str, key: str) -> str:
+    """What gates and MLflow call a slice's metric."""
+    return f"slice/{column}/{value}/{key}"
+
+
 def ranking_key(slices: Mapping[str, Scores], lead: Sequence[str]) -> str:
     """The metric that ranks a column's slices: the first leading one that they all have."""
     first = next(iter(slices.values()))

@@ -83,6 +83,11 @@ class Rows(Memo, Mapping[str, Array]):
         return Rows({name: self[name] for name in self if name != SAMPLE_WEIGHT})
 
 
+def units_of(rows: Rows) -> str:
+    """The word for what is resampled."""
+    return "groups" if "groups" in rows else "samples"
+
+
 class Draw(Memo):
     """Rows under one or more resamples. Whatever it gives has the resamples as its first axis.
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from honesteval.core.arrays import Floats, ratio
-from honesteval.core.form import Form
+from honesteval.core.form import Form, Placements
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
@@ -14,7 +14,6 @@ from honesteval.metrics.ranking import SLACK, Cumulative, Ranked, at
 from honesteval.metrics.selective import percent
 
 Positives = Callable[[Draw], Cumulative]  # positives, from the highest score down
-Placements = Callable[[Rows], tuple[Floats, Floats]]
 DEFAULTS = ("AUROC", "AUPR", "FPR95")
 _TINY = 1e-300  # where nothing is ranked yet, there is no event either
 

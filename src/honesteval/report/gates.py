@@ -9,6 +9,7 @@ from honesteval._utils.text import number
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.result import Result
 from honesteval.core.score import Score, Scores
+from honesteval.core.summary import slice_key
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -26,7 +27,7 @@ _ENDS = ("ci_low", "ci_high")
 def gated_scores(result: Result) -> Scores:
     """Every score that a gate can name: the metrics, and `slice/COLUMN/VALUE/METRIC`."""
     of_slices = {
-        f"slice/{column}/{value}/{key}": score
+        slice_key(column, value, key): score
         for column, values in result.slices.items()
         for value, scores in values.items()
         for key, score in scores.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from honesteval._utils.progress import Advance, part_of
 from honesteval.core.arrays import Floats, ratio
 from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
-from honesteval.core.weights import MIN_CLUSTERS
+from honesteval.core.weights import MIN_CLUSTERS, units_of
 from honesteval.stats.estimate import ROUNDING, TAIL, Ends, student, student_quantile, widest
 from honesteval.stats.resampling import (
     BUCKETS,
@@ -20,7 +21,6 @@ from honesteval.stats.resampling import (
     clusters,
     degrees_of_freedom,
     evaluated,
-    units_of,
 )
 from honesteval.stats.shares import korn_graubard_size, share_ends
 
@@ -62,7 +62,7 @@ class Moves:
         """What of it exceeds a standard error."""
         return float(np.copysign(max(abs(self.bias) - self.error, 0), self.bias))
 
-    @property
+    @cached_property
     def error(self) -> float:
         """The standard error."""
         return float(np.nanstd(self.resampled))

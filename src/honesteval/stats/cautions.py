@@ -5,13 +5,12 @@ import numpy as np
 from honesteval._utils.text import counted
 from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
-from honesteval.core.weights import MIN_CLUSTERS, Rows
+from honesteval.core.weights import MIN_CLUSTERS, Rows, units_of
 from honesteval.stats.bootstrap import Moves, influences
 from honesteval.stats.resampling import (
     cluster_weights,
     effective_clusters,
     effective_size,
-    units_of,
 )
 
 FEW_EVENTS = 5  # the textbook condition for a normal approximation to a count
@@ -32,7 +31,7 @@ def unequal_groups(rows: Rows) -> str | None:
     count, worth = min(map(len, rows.once(cluster_weights))), rows.once(effective_clusters)
     if round(worth, 6) >= _enough(count / 2):
         return None
-    return f"a few large groups carry the value (an effective {int(worth)} of {count:,})"
+    return _carried_by("large groups", worth, count)
 
 
 def uneven_weights(rows: Rows) -> str | None:
@@ -42,7 +41,7 @@ def uneven_weights(rows: Rows) -> str | None:
     worth = effective_size(rows.sample_weights)
     if worth >= min(2 * _ALWAYS_ENOUGH, rows.n / 2):
         return None
-    return f"a few heavy samples carry the value (an effective {int(worth)} of {rows.n:,})"
+    return _carried_by("heavy samples", worth, rows.n)
 
 
 def few_losses(metric: Metric, rows: Rows) -> str | None:
@@ -56,23 +55,27 @@ def few_losses(metric: Metric, rows: Rows) -> str | None:
         losses = np.where(rows.sample_weights > 0, losses * rows.sample_weights, 0)
     count = rows.n if metric.count is None else metric.count(rows)
     worth = effective_size(losses)
-    return _extreme("samples", worth, count) if 0 < round(worth, 6) < _enough(count / 10) else None
+    if 0 < round(worth, 6) < _enough(count / 10):
+        return _carried_by("extreme samples", worth, count)
+    return None
 
 
 def few_influences(moves: Moves, buckets: Buckets) -> str | None:
     """For a metric without bounds that does not say what its losses are."""
     worth = effective_size(np.abs(influences(moves, buckets)))
     enough = min(MIN_CLUSTERS, buckets.count / 3)  # normal ones are worth 2/π of their number
-    return _extreme(units_of(buckets.rows), worth, buckets.count) if worth < enough else None
+    if worth < enough:
+        return _carried_by(f"extreme {units_of(buckets.rows)}", worth, buckets.count)
+    return None
 
 
-def _extreme(units: str, worth: float, count: int) -> str:
-    return f"a few extreme {units} carry the value (an effective {int(worth)} of {count:,})"
+def _carried_by(units: str, worth: float, count: int) -> str:
+    return f"a few {units} carry the value (an effective {int(worth)} of {count:,})"
 
 
 def few_events(metric: Metric, rows: Rows, value: float, error: float) -> str | None:
     """For a metric with bounds."""
-    if metric.form.rests_on and (count := metric.form.rests_on(rows)) < MIN_CLUSTERS:
+    if (count := metric.form.rests_on(rows)) < MIN_CLUSTERS:
         return f"the value rests on only {count} of the samples"
     if metric.residuals or metric.form.at_threshold:
         return None

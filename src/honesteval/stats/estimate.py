@@ -78,15 +78,22 @@ def widest(first: Ends, second: Ends) -> Ends:
     return ends
 
 
-def independent_difference(a: Estimate, b: Estimate) -> Estimate:
-    """b less a, where they share no unit: each end adds their reaches in squares (MOVER)."""
+def difference_of(a: Estimate, b: Estimate, combine: Callable[[float, float], float]) -> Ends:
+    """b less a. Each end combines b's reach that way with a's reach the other way."""
     value = b.value - a.value
 
     def ends(tail: float) -> tuple[float, float]:
         (a_low, a_high), (b_low, b_high) = a.ends(tail), b.ends(tail)
-        down = np.hypot(b.value - b_low, a_high - a.value)
-        up = np.hypot(b_high - b.value, a.value - a_low)
+        down = combine(b.value - b_low, a_high - a.value)
+        up = combine(b_high - b.value, a.value - a_low)
         return float(value - down), float(value + up)
 
+    return ends
+
+
+def independent_difference(a: Estimate, b: Estimate) -> Estimate:
+    """b less a, where they share no unit: each end adds their reaches in squares (MOVER)."""
     method = f"MOVER (Zou and Donner 2008) over two intervals by {b.method}"
-    return Estimate(value, ends, method, b.caution or a.caution)
+    return Estimate(
+        b.value - a.value, difference_of(a, b, np.hypot), method, b.caution or a.caution
+    )

@@ -119,8 +119,7 @@ def _from_resamples(
     if reason:
         return reason
     if bootstrap.is_bounded(metric):
-        units = metric.form.rests_on(rows) if metric.form.rests_on else np.inf
-        units = min(units, rows.once(effective_clusters))
+        units = min(metric.form.rests_on(rows), rows.once(effective_clusters))
         freedom = min(degrees_of_freedom(buckets), max(units - 1, 1))
         ends = bootstrap.beta_interval(value, moves.error, freedom, metric.bounds, units)
         ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)

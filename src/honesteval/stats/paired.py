@@ -11,7 +11,7 @@ from honesteval.core.metric import Metric
 from honesteval.core.weights import Rows
 from honesteval.stats import bootstrap, cautions
 from honesteval.stats.bootstrap import Moves
-from honesteval.stats.estimate import Ends, Estimate, student, widest
+from honesteval.stats.estimate import Ends, Estimate, difference_of, student, widest
 from honesteval.stats.intervals import (
     BOOTSTRAP_T,
     DELONG,
@@ -140,26 +140,22 @@ def _unshared_reach(
     paired interval reaches further than this anyway.
     """
     (a, b), (was, now) = runs, own_moves
-    if not (now - was).error:  # the runs agree, which rounding would blur below
+    error = (now - was).error
+    if not error:  # the runs agree, which rounding would blur below
         return student(b.value - a.value, 0, np.inf)
-    covariance = (was.error**2 + now.error**2 - (now - was).error ** 2) / 2
+    covariance = (was.error**2 + now.error**2 - error**2) / 2
     correlation = float(ratio(covariance, was.error * now.error, empty=0))
-    unshared, value = np.sqrt(max(1 - correlation**2, 0)), b.value - a.value
-    a_ends = unbounded_ends(a.metric, shared, a.value, was, seed)
-    b_ends = unbounded_ends(b.metric, shared, b.value, now, seed)
-
-    def ends(tail: float) -> tuple[float, float]:
-        (a_low, a_high), (b_low, b_high) = a_ends(tail), b_ends(tail)
-        down, up = max(b.value - b_low, a_high - a.value), max(b_high - b.value, a.value - a_low)
-        return value - unshared * down, value + unshared * up
-
-    return ends
+    unshared = np.sqrt(max(1 - correlation**2, 0))
+    before, after = (
+        Estimate(run.value, unbounded_ends(run.metric, shared, run.value, own, seed), BOOTSTRAP_T)
+        for run, own in zip(runs, own_moves, strict=True)
+    )
+    return difference_of(before, after, lambda one, other: unshared * max(one, other))
 
 
 def _no_unit_differs(a: _Run, b: _Run, units: float) -> Ends:
     """Units on which the runs differ may be too rare to be among these."""
-    if a.metric.form.rests_on:
-        units = min(units, a.metric.form.rests_on(a.rows))
+    units = min(units, a.metric.form.rests_on(a.rows))
     value, span = b.value - a.value, a.metric.bounds[1] - a.metric.bounds[0]
 
     def ends(tail: float) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from honesteval._utils.progress import Advance, unshown
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.buckets import BucketDraw, Buckets
 from honesteval.core.errors import InputError
-from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows
+from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
 
 RESAMPLES = 1000
 BUCKETS = 512  # in each stratum
@@ -74,10 +74,6 @@ def too_few(rows: Rows) -> str | None:
             f"under their weights the {units} are worth {int(worth)}, and {MIN_CLUSTERS} are needed"
         )
     return None
-
-
-def units_of(rows: Rows) -> str:
-    return "groups" if "groups" in rows else "samples"
 
 
 def are_independent_and_equal(rows: Rows) -> bool:

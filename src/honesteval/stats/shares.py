@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from honesteval.core.arrays import Floats, ratio
 from honesteval.core.form import Shares
-from honesteval.core.weights import Draw, Rows
+from honesteval.core.weights import Draw, Rows, units_of
 from honesteval.stats.estimate import ROUNDING, TAIL, Ends, Estimate, student_quantile
 from honesteval.stats.resampling import (
     are_independent_and_equal,
@@ -15,7 +15,6 @@ from honesteval.stats.resampling import (
     dealt,
     effective_clusters,
     evaluated,
-    units_of,
 )
 
 _NORMAL_FROM = 1e7  # hits and misses; the beta quantile is then the normal one, and slow to find

@@ -10,7 +10,7 @@ from typing import Any
 from honesteval._utils.nested import flatten, recorded
 from honesteval.core.result import Result
 from honesteval.core.score import Scores
-from honesteval.core.summary import ranking_key
+from honesteval.core.summary import ranking_key, slice_key
 
 ID_TAG = "honesteval.id"
 _LONGEST_KEY = 240  # of MLflow's 250, leaving room for ci_high/
@@ -56,7 +56,7 @@ def metric_points(result: Result, colons: bool = True) -> Iterator[tuple[str, fl
     for column, values in result.slices.items():
         for key in dict.fromkeys([ranking_key(values, result.lead), *result.lead]):
             slices = {value: own[key] for value, own in values.items() if key in own}
-            scores |= {f"slice/{column}/{value}/{key}": score for value, score in slices.items()}
+            scores |= {slice_key(column, value, key): score for value, score in slices.items()}
     curves = {key: re.fullmatch(r"(.+)/t(\d+)", key) for key in scores}
     names = legal_keys({match[1] if match else key for key, match in curves.items()}, colons)
     for key, score in scores.items():

@@ -30,7 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     gates = [Gate.parse(text) for text in args.require]
     result = open_run(args.run)
-    verdicts = [gate.judge(gated_scores(result)) for gate in gates]
+    scores = gated_scores(result) if gates else {}
+    verdicts = [gate.judge(scores) for gate in gates]
     if args.json:
         print(to_json(result.to_json()), end="", flush=True)
     elif args.format is None:

@@ -15,15 +15,8 @@ from honesteval.core.weights import Rows
 from honesteval.runs.run import Run
 
 Samples = Mapping[str, Array]
-_INCIDENTAL = (
-    "id",
-    "time",
-    "command",
-    "name",
-    "overrides",
-    "files",
-    "lead",
-)  # differ between any two
+# These differ between any two runs.
+_INCIDENTAL = ("id", "time", "command", "name", "overrides", "files", "lead", "sweep")
 
 
 def names_of(runs: Sequence[Result]) -> list[str]:

@@ -111,6 +111,7 @@ class TrackingConfig(_Group):
     uri: str | None = None
     experiment: str = "honesteval"
     name: str | None = None
+    parent: str | None = None  # the id of an MLflow run to nest this one under
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class JobConfig(_Group):
     snapshot: bool = True
     resume: str | None = None
     analysis: dict[str, Any] | None = None  # what to make of a finished sweep
+    vars: dict[str, Any] | None = None  # the user's own, for other keys to refer to
 
 
 def conform_key(value: Any, hint: Any, key: str) -> Any:

@@ -15,13 +15,15 @@ from honesteval.core.errors import InputError, unknown
 _PACKAGE = Path(__file__).parents[2]
 # Inside the package once installed; at the top of a checkout otherwise.
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-TOP_KEYS = ("seed", "snapshot", "resume", "analysis")
+TOP_KEYS = ("seed", "snapshot", "resume", "analysis", "vars")
 _SHORT = {"-cd": "--config-dir", "-cp": "--config-path", "-cn": "--config-name", "-m": "--multirun"}
 _TAKES_VALUE = ("--config-dir", "--config-path", "--config-name", "--cfg", "-c", "--package", "-p")
-_TEXT_KEY = re.compile(r"(^|[._])(checkpoint|path|resume|dir|uri|repo|tokenizer|revision|column)$")
+_TEXT_KEY = re.compile(
+    r"(^|[._])(checkpoint|path|resume|dir|uri|repo|tokenizer|revision|column|parent)$"
+)
 _OWN_TEXT_KEY = re.compile(
     r"(?!.*\.(net|dataset|transform|collate)\.)(.*\.)?"
-    r"(checkpoint|path|resume|dir|uri|repo|tokenizer|revision|(text|label|pair)_column)"
+    r"(checkpoint|path|resume|dir|uri|repo|tokenizer|revision|(?<=^tracking\.)parent|(text|label|pair)_column)"
 )
 _NUMBERS = re.compile(r"(?i)\[?((true|false|[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)(, ?|\]?$))+")
 

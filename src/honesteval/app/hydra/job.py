@@ -47,12 +47,12 @@ def tracking_of(node: Any, started_in: Path) -> Tracking | None:
     if started_in != Path.cwd():  # under hydra.job.chdir, each run would get a store of its own
         with chdir(started_in):
             uri = Store(uri).uri
-    return Tracking(uri, config.experiment, config.name)
+    return Tracking(uri, config.experiment, config.name, config.parent)
 
 
 def _warn_of_unused_tracking(node: Any) -> None:
     config, default = TrackingConfig.of(node, "tracking"), TrackingConfig()
-    for key in () if config.enabled else ("uri", "experiment", "name"):
+    for key in () if config.enabled else ("uri", "experiment", "name", "parent"):
         if getattr(config, key) != getattr(default, key):
             warn(f"tracking.{key} has no effect, since tracking is off. Set tracking.enabled=true.")
 
@@ -117,7 +117,8 @@ def run_job(
     )
     known = without_environment(named(known, model_config, data_config, model.net), config)
     if tracking is not None:
-        tracking = replace(tracking, name=tracking.name or known["name"], parent=parent)
+        name, parent = tracking.name or known["name"], parent or tracking.parent
+        tracking = replace(tracking, name=name, parent=parent)
     evaluator = Evaluator(
         task, **options, seed=job.seed, tracking=tracking, distributed=ranks.many, progress=True
     )

@@ -117,6 +117,9 @@ class _Member:
         launch = self._on_first(self._state.launch)
         assert launch is not None
         self._parent = launch.parent
+        values = dict(word.partition("=")[::2] for word in given_overrides(HydraConfig.get()))
+        swept = {key: values[key].strip("'\"") for key in launch.swept if key in values}
+        self._sweep = {"id": launch.id, "job": self._number, "values": swept}
         if (recordable(self._config).get("analysis") or None) != launch.analysis:
             warn(
                 "this job's analysis keys have no effect: a sweep has one analysis, from the keys "
@@ -156,7 +159,7 @@ class _Member:
         name = f"job-{self._number}"
         self._on_first(lambda: self._state.write(name, asdict(attempt)))
         config = _with(self._config, {"resume": str(self.out)}) if resume else self._config
-        record = {"id": attempt.id, folder.SWEEP_JOB: True}
+        record = {"id": attempt.id, "sweep": self._sweep, folder.SWEEP_JOB: True}
         try:
             return self._job(config, self.out, self._parent, record)
         finally:  # a strict check raises once the run is saved

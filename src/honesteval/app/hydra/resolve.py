@@ -4,6 +4,7 @@ import os
 import re
 from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from omegaconf.resolvers import oc
@@ -29,6 +30,16 @@ def given_overrides(hydra_config: Any) -> list[str]:
     """As they were typed: read one by one, each `${...}` in them would be resolved."""
     words: Any = OmegaConf.to_container(hydra_config.overrides.task)
     return [word.lstrip("+") for word in masked(words)]
+
+
+def swept_keys(hydra_config: Any) -> list[str]:
+    """The keys that a sweep gives several values, on the command line or in the sweeper."""
+    sweeper: Any = OmegaConf.to_container(hydra_config.sweeper)
+    typed: Any = OmegaConf.to_container(hydra_config.overrides.task)
+    words = [*(f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()), *typed]
+    overrides = OverridesParser.create().parse_overrides(words)
+    last = {override.get_key_element().lstrip("+"): override for override in overrides}
+    return [key for key, override in last.items() if override.is_sweep_override()]
 
 
 def without_environment(record: Any, config: DictConfig) -> Any:

@@ -20,7 +20,7 @@ from honesteval._utils.secrets import first_secret, masked
 from honesteval._utils.tables import aligned
 from honesteval._utils.text import interval, number
 from honesteval.app.console import FAILED, notice
-from honesteval.app.hydra.resolve import given_overrides, recordable, resolved
+from honesteval.app.hydra.resolve import given_overrides, recordable, resolved, swept_keys
 from honesteval.app.hydra.sweep_state import LOCK_SECONDS, SUMMARY, Launch, SweepState
 from honesteval.core.errors import InputError, warn
 from honesteval.core.result import Result
@@ -105,6 +105,7 @@ class Sweep:
         words = given_overrides(config.hydra)
         overrides = [word for word in words if not word.startswith("tracking")]
         self._launch = self._new_or_continued(launch, overrides)
+        self._launch.swept = swept_keys(config.hydra)
         for outcome in self._state.files("outcome"):
             outcome.unlink(missing_ok=True)
         # Hydra writes the raw config here, passwords included; sweep.json takes its place.

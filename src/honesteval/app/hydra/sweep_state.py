@@ -33,6 +33,7 @@ class Launch:
     parent: str | None = None  # MLflow's id of that run
     analysis: Any = None
     ended: bool = False  # its summary is made, and some job failed
+    swept: list[str] = field(default_factory=list)  # the keys that take several values
 
 
 class SweepState:

@@ -16,7 +16,7 @@ from honesteval._utils.secrets import mask_text
 from honesteval.core.errors import InputError, warn
 from honesteval.core.options import build, validate
 from honesteval.core.result import RESULTS, Result
-from honesteval.tracking import records
+from honesteval.tracking import description, records
 from honesteval.tracking.store import Store
 from honesteval.tracking.upload import COMPLETE_TAG, upload, with_colons_if_allowed
 
@@ -189,6 +189,12 @@ class Run:
 
     def attach(self, files: Sequence[Path]) -> None:
         self._send(lambda client: [client.log_artifact(self.id, str(file)) for file in files])
+
+    def describe(self, markdown: str) -> None:
+        """Show this on the run's page, unless a user has typed a description there."""
+        if self.id is not None:
+            run_id = self.id
+            self._send(lambda client: description.describe(client, run_id, markdown))
 
     def release_children(self, own_ids: Collection[str]) -> None:
         """The runs with these ids of ours stay in the store, but no longer under this one."""

@@ -61,9 +61,13 @@ def mlp() -> nn.Module:
     )
 
 
-def model(architecture: Literal["cnn", "mlp"]) -> ModelParts:
+def model(architecture: Literal["cnn", "mlp"], training_seed: Literal[0, 1, 2] = 0) -> ModelParts:
     net = cnn() if architecture == "cnn" else mlp()
-    return ModelParts(net, CHECKPOINTS / f"digits_{architecture}.safetensors")
+    return ModelParts(net, CHECKPOINTS / f"{_name(architecture, training_seed)}.safetensors")
+
+
+def _name(architecture: str, seed: int) -> str:
+    return f"digits_{architecture}_seed{seed}" if seed else f"digits_{architecture}"
 
 
 def data(split: str) -> DataParts:
@@ -75,6 +79,7 @@ def data(split: str) -> DataParts:
 def recipes() -> dict[str, Recipe]:
     task = Classification(10)
     return {
-        "digits_cnn": Recipe(cnn, data, task, epochs=20),
-        "digits_mlp": Recipe(mlp, data, task, epochs=40),
+        _name(net.__name__, seed): Recipe(net, data, task, epochs=epochs, seed=seed)
+        for net, epochs in ((cnn, 20), (mlp, 40))
+        for seed in range(3)
     }

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import blobs
+from helpers import blobs, client_of, runs_in
 
 import honesteval as he
 from honesteval.app.build import config
@@ -101,7 +101,7 @@ CHANGES = {
             evaluator.n_bins=3 evaluator.grouping_loss=true""",
         "check": "data.split=val",
         "warning": """data.severities=[1] evaluator.ood_criterion=energy
-            evaluator.top_k=3""",
+            evaluator.top_k=3 vars.run=1 tracking.parent=abc""",
         "refusal": """model.source=timm model.checkpoint_key=ema data.source=arrays data.n_classes=4
             data.severity=1 data.shift.split=val data.ood.split=train data.train=train
             data.collate.size=2 data.class_names=[true,false,c] data.keep_classes=[true]
@@ -112,6 +112,7 @@ CHANGES = {
     f"{OWN} data.split=val": {"effect": "data.dataset.split=val"},
     f"{OWN} evaluator.n_classes=3": {"warning": "data.n_classes=4"},
     f"{OWN} evaluator.strict=true": {"warning": "evaluator.checks=false"},
+    f"{OWN} vars.run=a model.checkpoint=${{vars.run}}.pt": {"effect": "vars.run=b"},
     BINARY: {
         "effect": """evaluator.positive=0 evaluator.threshold=0.3 evaluator.checks=false
             model.pretrained=true""",
@@ -231,6 +232,45 @@ def test_each_change_is_seen(observe, base):
     assert {change: consequence(change) for change in wanted} == wanted
 
 
+@pytest.mark.parametrize(
+    ("words", "names"),
+    [
+        (["vars.run=0,1", "model.checkpoint=net_${vars.run}.pt"], ["net_0.pt", "net_1.pt"]),
+        (
+            ["vars.run=é/lr=0.1,my runs (2)", "model.checkpoint=${vars.run}/best net.pt"],
+            ["é/lr=0.1/best net.pt", "my runs (2)/best net.pt"],
+        ),
+    ],
+)
+def test_a_sweep_over_vars_picks_checkpoints_and_keeps_the_seed(
+    cli, project, tmp_path, words, names
+):
+    for factor, name in enumerate(names, 1):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        weights = {"head.weight": factor * torch.eye(3), "head.bias": torch.zeros(3)}
+        torch.save(weights, tmp_path / name)
+    quick = ["tracking=none", "evaluator.intervals=false", "hydra.sweep.dir=sweep"]
+    outcome = cli("run", "-m", *project, *quick, *words)
+    assert outcome.status == 0 and "warning" not in outcome.err, outcome.err
+    jobs = [he.load(f"sweep/{job}").provenance for job in range(2)]
+    assert [job["checkpoint"]["path"] for job in jobs] == [str(tmp_path / name) for name in names]
+    assert [job["seed"] for job in jobs] == [0, 0] and jobs[0]["name"] != jobs[1]["name"]
+
+    again = cli("rerun", "sweep/1")
+    assert again.status == 0 and "warning" not in again.err
+    assert "vars.run cannot be set" in cli("rerun", "sweep/1", "vars.run=0").err
+
+
+def test_a_run_is_nested_under_its_parent(cli, project, tmp_path):
+    store = tmp_path / "outputs/mlflow.db"
+    assert cli("run", *project).status == 0
+    (first,) = runs_in(store)
+    training = client_of(store).create_run(first.info.experiment_id).info.run_id
+    assert cli("run", *project, f"tracking.parent={training}").status == 0
+    parents = [run.data.tags.get("mlflow.parentRunId") for run in runs_in(store)]
+    assert parents == [None, None, training]
+
+
 def changed_keys(*bases):
     changes = " ".join(own for base in bases for own in CHANGES[base].values()).split()
     return {".".join(change.partition("=")[0].split(".")[:2]) for change in changes}
@@ -244,7 +284,8 @@ def test_every_common_key_is_changed_above():
     }
     keys = {f"{group}.{key}" for group, kind in groups.items() for key in kind.common_keys()}
     keys |= set(config.JobConfig.common_keys()) - {*groups, "tracking", "analysis"}
-    assert keys <= changed_keys(*CHANGES)
+    changed = changed_keys(*CHANGES)
+    assert keys <= changed | {key.partition(".")[0] for key in changed}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+# Where a dict batch may hold the input of a model that takes just one.
+INPUT_KEYS = ("x", "input", "inputs", "image", "images", "pixel_values", "features")
+
 
 @dataclass(frozen=True)
 class Head:

@@ -60,6 +60,11 @@ class ModelConfig(_Group):
     pretrained: bool = False  # the network loads its own weights
     mc_dropout: Annotated[int, Ge(2)] | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the network comes in one file with its weights."""
+        return self.source in ("exported", "mlflow")
+
 
 @dataclass(frozen=True)
 class DataConfig(_Group):

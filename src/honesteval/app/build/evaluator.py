@@ -22,6 +22,8 @@ from honesteval.engine.model.eval_mode import eval_mode
 from honesteval.engine.model.forward import best_device, device_of, make_step
 from honesteval.ensembles import Ensemble, MCDropout
 from honesteval.sources.class_names import numbered_otherwise
+from honesteval.sources.models.exported.network import exported_parts
+from honesteval.sources.models.exported.onnx_files import Onnx
 from honesteval.sources.models.heads import check_evaluator_fits
 from honesteval.sources.parts import DataParts, ModelParts
 
@@ -122,6 +124,9 @@ def _first_answer(
 
 
 def evaluator_options(config: EvaluatorConfig, net: Any) -> dict[str, Any]:
+    if any(isinstance(part.graph, Onnx) for part in exported_parts(net)):
+        _refuse_settings_of_torch(config)
+        config = dataclasses.replace(config, device="cpu")
     metrics = [config.metrics] if isinstance(config.metrics, str) else config.metrics or []
     return {
         "metrics": [_metric(metric) for metric in metrics],
@@ -136,6 +141,16 @@ def evaluator_options(config: EvaluatorConfig, net: Any) -> dict[str, Any]:
         "device": best_device(net) if config.device == "auto" else config.device,
         "precision": config.precision,
     }
+
+
+def _refuse_settings_of_torch(config: EvaluatorConfig) -> None:
+    """ONNX Runtime would not heed them, and the run would record them."""
+    for key, allowed in (("device", ("auto", "cpu")), ("precision", ("fp32",))):
+        if getattr(config, key) not in allowed:
+            raise InputError(
+                "an ONNX model runs on the CPU, in the precision that it was exported in, so "
+                f"evaluator.{key}={getattr(config, key)} cannot apply.\nLeave that key out."
+            )
 
 
 def _metric(node: Any) -> Any:

@@ -1,28 +1,47 @@
 """Keys that are set and can have no effect, given the rest of the config."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+from honesteval._utils.nested import recorded
 from honesteval.app.build.config import DataConfig, EvaluatorConfig, ModelConfig
 from honesteval.core.errors import warn
 from honesteval.core.options import to_spec
 from honesteval.core.task import Task
 from honesteval.engine.loading.further_sets import ROLES
+from honesteval.sources.models.file_formats import ONNX
+from honesteval.sources.parts import ModelParts
 
 
 def warn_of_idle_keys(
-    model: ModelConfig, data: DataConfig, evaluator: EvaluatorConfig, task: Task
+    model: ModelConfig, parts: ModelParts, data: DataConfig, evaluator: EvaluatorConfig, task: Task
 ) -> None:
     roles = [role for role in ROLES if getattr(data, role) is not None]
-    found = [*_of_model(model), *_of_data(data, task), *_of_task(evaluator, task, roles)]
+    found = [*_of_model(model, parts), *_of_data(data, task), *_of_task(evaluator, task, roles)]
     for key, reason in found:
         warn(f"{key} has no effect {reason}.")
     task.warn_of_changes(evaluator.options)
 
 
-def _of_model(model: ModelConfig) -> Iterator[tuple[str, str]]:
-    if model.trust_checkpoint and not model.checkpoint:
+def warn_of_unused_vars(names: Iterable[str], unresolved_config: Any) -> None:
+    """A sweep over one that nothing reads gives copies of one run, which would pass for repeats."""
+    references = " ".join(re.findall(r"\$\{[^}]*", str(unresolved_config)))
+    if re.search(r"\bvars\b(?!\.\w)", references):  # all of them, or one by a computed name
+        return
+    for name in names:
+        if not re.search(rf"\.{re.escape(name)}(?![\w-])", references):
+            warn(f"vars.{name} has no effect, since no key refers to ${{vars.{name}}}.")
+
+
+def _of_model(model: ModelConfig, parts: ModelParts) -> Iterator[tuple[str, str]]:
+    if model.trust_checkpoint and recorded(parts.record, "model.format") == ONNX:
+        yield "model.trust_checkpoint", "on an ONNX model, which holds no code"
+    if model.trust_checkpoint and not (model.checkpoint or model.is_whole):
         yield "model.trust_checkpoint", "without model.checkpoint"
+    if model.pretrained and model.is_whole:
+        yield "model.pretrained", f"with model={model.source}, which always brings its weights"
 
 
 def _of_data(data: DataConfig, task: Task) -> Iterator[tuple[str, str]]:

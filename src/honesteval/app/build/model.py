@@ -9,6 +9,7 @@ import torch
 
 from honesteval._utils.nested import merged
 from honesteval.app.build.config import ModelConfig, call_source
+from honesteval.app.build.registered import Fetcher
 from honesteval.app.build.targets import built, source_named
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
@@ -16,14 +17,22 @@ from honesteval.engine.model.description import describe_checkpoint
 from honesteval.engine.model.forward import tensors_of
 from honesteval.ensembles import Ensemble, MCDropout
 from honesteval.sources.models.checkpoints import load_weights
+from honesteval.sources.models.mlflow_models import Fetch
 from honesteval.sources.parts import ModelParts
+from honesteval.tracking.registry import Registry
 
 
-def build_model(config: ModelConfig) -> ModelParts:
-    """The parts' `checkpoint` is the file that was loaded, if there was just one."""
+def build_model(config: ModelConfig, fetch: Fetch | None = None) -> ModelParts:
+    """The parts' `checkpoint` is the file of weights that was loaded, if there was just one.
+
+    `fetch` copies a model from MLflow; by default from the store of the environment.
+    """
     if "_target_" in config.options:  # the network's own config, as a training project has it
         config = replace(config, options={"net": config.options})
     named = [config.checkpoint] if isinstance(config.checkpoint, str) else config.checkpoint or []
+    if config.is_whole:
+        files = [Path(name).expanduser() for name in named]
+        return _whole_networks(config, files, fetch or Fetcher(Registry()))
     parts = _built(config, bool(named))
     paths = [Path(name).expanduser() for name in named] or [p for p in [parts.checkpoint] if p]
     is_module = isinstance(parts.net, torch.nn.Module)
@@ -45,15 +54,52 @@ def build_model(config: ModelConfig) -> ModelParts:
         "reading": {"checkpoint_entry": entries[0] if len(entries) == 1 else entries or None},
     }
     parts.checkpoint = paths[0] if len(paths) == 1 else None
+    parts.net = _joined(nets, config)
     if len(paths) > 1:
-        if config.mc_dropout:
-            raise InputError("model.mc_dropout takes one checkpoint.\nLeave one of the two out.")
-        parts.net = Ensemble(nets)
         record["checkpoint"] = {"members": [describe_checkpoint(p)["checkpoint"] for p in paths]}
-    elif config.mc_dropout:
-        parts.net = MCDropout(parts.net, config.mc_dropout)
     parts.record = merged(parts.record, record)
     return parts
+
+
+def _whole_networks(config: ModelConfig, files: list[Path], fetch: Fetch) -> ModelParts:
+    """Those of `exported` and `mlflow`, into which nothing is loaded."""
+    unfit = ["checkpoint_key", "ignore_tensors"]
+    if config.source == "mlflow":
+        unfit.append("checkpoint")
+    for key in unfit:
+        if getattr(config, key):
+            raise InputError(
+                f"model={config.source} evaluates a network with the weights that it was saved "
+                f"with, so model.{key} cannot apply.\nLeave it out, or use model=custom."
+            )
+    source = source_named("model", config.source)
+    offered = {"trusted": config.trust_checkpoint, "fetch": fetch}
+    each_file: list[Path | None] = [*files] or [None]
+    members = [call_source(source, config, "model", {**offered, "file": f}) for f in each_file]
+    record = members[0].record if len(members) == 1 else _record_of_ensemble(members)
+    return ModelParts(
+        _joined([member.net for member in members], config),
+        pretrained=True,
+        record=merged(record, {"model": {"untrained": False}}),
+    )
+
+
+def _record_of_ensemble(members: list[ModelParts]) -> dict[str, Any]:
+    records = [member.record for member in members]
+    formats = sorted({record["model"]["format"] for record in records})
+    return {
+        **merged(*records),
+        "model": {"format": ", ".join(formats)},
+        "checkpoint": {"members": [record["checkpoint"] for record in records]},
+    }
+
+
+def _joined(nets: list[Any], config: ModelConfig) -> Any:
+    if len(nets) == 1:
+        return MCDropout(nets[0], config.mc_dropout) if config.mc_dropout else nets[0]
+    if config.mc_dropout:
+        raise InputError("model.mc_dropout takes one checkpoint.\nLeave one of the two out.")
+    return Ensemble(nets)
 
 
 def _built(config: ModelConfig, has_checkpoint: bool) -> ModelParts:

@@ -11,6 +11,8 @@ _SAYS_NOTHING_NEW = (
     "model",
     "model.name",
     "model.repo",
+    "model.uri",
+    "model.trust_checkpoint",
     "model.net._target_",
     "resume",
     "snapshot",
@@ -32,10 +34,12 @@ def named(known: dict[str, Any], model: ModelConfig, data: DataConfig, net: Any)
     model_name = model_name or getattr(net, "__name__", type(net).__name__)
     file_name = Path(known["data"].get("path", "")).name
     data_name = data.name or chosen.get("data") or file_name or known["data"]["name"]
-    words = [model_name, data_name, data.split]
+    version = known["model"].get("version")
+    words = [model_name, version and f"v{version}", data_name, data.split]
     for override in known.get("overrides", ()):
         key, _, value = override.replace("'", "").partition("=")
-        if not key.startswith("tracking") and key not in _SAYS_NOTHING_NEW:
+        is_pattern = "${vars." in value  # the variable itself is shown
+        if not key.startswith("tracking") and key not in _SAYS_NOTHING_NEW and not is_pattern:
             shown = value if value.startswith("[") else Path(value).name
             words.append(f"{key.rpartition('.')[2]}={shown}")
     name = " ".join(filter(None, words))[:120]

@@ -12,9 +12,13 @@ import honesteval.examples
 from honesteval.core.errors import InputError, unknown
 
 SOURCES = {
-    "model": dict.fromkeys(
-        ("custom", "hf_text", "hf_image", "timm", "torchvision"), "models.networks"
-    ),
+    "model": {
+        **dict.fromkeys(
+            ("custom", "hf_text", "hf_image", "timm", "torchvision"), "models.networks"
+        ),
+        "exported": "models.exported.loading",
+        "mlflow": "models.mlflow_models",
+    },
     "data": {
         "custom": "data.datasets",
         "arrays": "data.datasets",

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         _refuse_other_checkpoints(old, config)
         files = {} if args.current_code else _kept_code(old, config, started_in, project)
         with snapshot.imported_from(files):
-            new, strict_failure = _evaluate(config, out, record)
+            new, strict_failure = _evaluate(old, config, out, record)
     report = compared(old, new, code)
     print(to_json(report) if args.json else f"{new!r}\n\n{in_words(report)}\n", end="")
     if strict_failure:
@@ -71,11 +71,13 @@ def run(args: argparse.Namespace) -> int:
     return 0 if args.current_code or (report["same"] and not report["changed"]) else FAILED
 
 
-def _evaluate(config: Any, out: Path, record: Any) -> tuple[Result, CheckFailed | None]:
+def _evaluate(
+    old: Result, config: Any, out: Path, record: Any
+) -> tuple[Result, CheckFailed | None]:
     from honesteval.app.hydra.job import run_job
 
     try:
-        return run_job(config, out, record), None
+        return run_job(config, out, record, rerun_of=old.provenance), None
     except CheckFailed as failure:
         return failure.result, failure
 
@@ -98,6 +100,8 @@ def _config(old: Result, overrides: list[str]) -> Any:
         try:
             if not sign or ("." not in key and key != "snapshot" and override != "tracking=none"):
                 raise ValueError("only keys inside a group can be set")
+            if key.startswith("vars."):
+                raise ValueError("the saved config has its value filled in wherever it was used")
             config.merge_with_dotlist([override.replace("tracking=none", "tracking.enabled=false")])
         except (OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
             raise InputError(
@@ -105,7 +109,10 @@ def _config(old: Result, overrides: list[str]) -> Any:
                 "Give KEY=VALUE, such as data.path=moved.npz."
             ) from error
     if not OmegaConf.select(config, "tracking.enabled", default=True):
-        config.tracking = {"enabled": False}
+        needs_store = OmegaConf.select(config, "model.source") == "mlflow"
+        tracking: Any = OmegaConf.to_container(config.tracking)
+        kept = {"uri": tracking.get("uri")} if needs_store else {}
+        config.tracking = {"enabled": False, **kept}
     plain: Any = OmegaConf.to_container(config)
     settings = flatten(plain, lambda path, value: isinstance(value, dict | list))
     if hidden := [key for key, value in settings.items() if MASK in str(value)]:
@@ -124,11 +131,12 @@ def _refuse_other_checkpoints(old: Result, config: Any) -> None:
     names = [named] if isinstance(named, str) else named
     for name, entry in zip(names, before.get("members") or [before], strict=False):
         path = Path(name).expanduser()
-        # An index of shards has no hash of its own.
-        if entry["sha256"] and path.is_file() and (now := file_sha256(path)) != entry["sha256"]:
+        # An index of shards has no hash of its own. That of an ONNX model covers all its files.
+        was = entry["files"][0]["sha256"] if "files" in entry else entry["sha256"]
+        if was and path.is_file() and (now := file_sha256(path)) != was:
             raise CheckFailed(
                 f"the checkpoint {path} has changed: its SHA-256 begins {now:.12}, and the run's "
-                f"{entry['sha256']!s:.12}.\nName the old file with model.checkpoint=PATH, or "
+                f"{was!s:.12}.\nName the old file with model.checkpoint=PATH, or "
                 "evaluate the new one with `honesteval run`."
             )
 

@@ -22,9 +22,10 @@ from honesteval.app.build.config import (
 )
 from honesteval.app.build.data import Data
 from honesteval.app.build.evaluator import build_task, evaluator_options
-from honesteval.app.build.idle_keys import warn_of_idle_keys
+from honesteval.app.build.idle_keys import warn_of_idle_keys, warn_of_unused_vars
 from honesteval.app.build.model import build_model
 from honesteval.app.build.naming import named
+from honesteval.app.build.registered import Fetcher, version_of_alias
 from honesteval.app.hydra.resolve import recordable, resolved, without_environment
 from honesteval.app.rerun import snapshot
 from honesteval.core.doubts import collecting_doubts
@@ -35,7 +36,9 @@ from honesteval.engine.distributed import Ranks
 from honesteval.engine.evaluator import Evaluator
 from honesteval.engine.model.eval_mode import random_state_kept
 from honesteval.runs import folder
+from honesteval.runs.resume import unfinished_record
 from honesteval.tracking import Tracking
+from honesteval.tracking.registry import Registry
 from honesteval.tracking.store import Store
 
 
@@ -50,11 +53,26 @@ def tracking_of(node: Any, started_in: Path) -> Tracking | None:
     return Tracking(uri, config.experiment, config.name, config.parent)
 
 
-def _warn_of_unused_tracking(node: Any) -> None:
+def _warn_of_unused_tracking(node: Any, model: ModelConfig) -> None:
     config, default = TrackingConfig.of(node, "tracking"), TrackingConfig()
-    for key in () if config.enabled else ("uri", "experiment", "name", "parent"):
+    keys = ["experiment", "name", "parent"]
+    if model.source != "mlflow":  # which is read from that store
+        keys.insert(0, "uri")
+    for key in () if config.enabled else keys:
         if getattr(config, key) != getattr(default, key):
             warn(f"tracking.{key} has no effect, since tracking is off. Set tracking.enabled=true.")
+
+
+def _fetcher(
+    job: JobConfig, out: Path, started_in: Path, saved_config: Any, rerun_of: Any
+) -> Fetcher:
+    """A resumed run and a rerun keep to their version, wherever the alias is by now."""
+    earlier = rerun_of or {}
+    if job.resume is not None:
+        earlier = Ranks.of_process().on_first(lambda: unfinished_record(out))
+    with chdir(started_in):
+        registry = Registry(TrackingConfig.of(job.tracking, "tracking").uri)
+    return Fetcher(registry, version_of_alias(earlier, saved_config))
 
 
 @collecting_doubts()
@@ -64,10 +82,12 @@ def run_job(
     record: Mapping[str, Any] | None = None,
     parent: str | None = None,
     started_in: Path | None = None,
+    rerun_of: Mapping[str, Any] | None = None,
 ) -> Result:
     """Evaluate into `out`. `record` adds to the provenance; `parent` is a sweep's MLflow run.
 
     `started_in` is the command's working directory, which `hydra.job.chdir` may have left.
+    `rerun_of` is the provenance of the run that this one repeats.
     """
     started_in = started_in or Path.cwd()
     config = config if isinstance(config, DictConfig) else OmegaConf.create(dict(config))
@@ -88,7 +108,9 @@ def run_job(
     model_config, data_config = ModelConfig.of(job.model, "model"), DataConfig.of(job.data, "data")
     evaluator_config = EvaluatorConfig.of(job.evaluator, "evaluator")
     tracking = tracking_of(job.tracking, started_in)
-    _warn_of_unused_tracking(job.tracking)
+    _warn_of_unused_tracking(job.tracking, model_config)
+    if job.resume is None and rerun_of is None:  # a saved config has their values filled in
+        warn_of_unused_vars(job.vars or (), OmegaConf.to_container(config))
     ranks = Ranks.of_process()
     if job.resume is None:
         ranks.on_first(lambda: folder.refuse_taken(out))
@@ -96,18 +118,22 @@ def run_job(
     if str(started_in) not in sys.path:  # as `python -m` has it, and a console script does not
         sys.path.insert(0, str(started_in))
 
+    saved_config = {**recordable(config), "resume": None}
+    fetch = None
+    if model_config.source == "mlflow":
+        fetch = _fetcher(job, out, started_in, saved_config, rerun_of)
+
     with random_state_kept():
         reseed(job.seed)
-        model = build_model(model_config)
+        model = build_model(model_config, fetch)
         data = Data(model, job.seed)
         test = data.parts(data_config)
         loader = data.loader(test, data_config)
         task = build_task(evaluator_config, data_config, model, test, loader)
         further = data.further(data_config, test, task.roles)
-        warn_of_idle_keys(model_config, data_config, evaluator_config, task)
+        warn_of_idle_keys(model_config, model, data_config, evaluator_config, task)
         options = evaluator_options(evaluator_config, model.net)
 
-    saved_config = {**recordable(config), "resume": None}
     known = merged(
         {"data": test.record},
         model.record,

@@ -77,7 +77,10 @@ def as_it_was_started(
         raise InputError(f"{run} was started from Python.\nResume it with resume=True.")
     saved = {**earlier["config"], "resume": str(run)}
     if len(overrides) > 1:
+        registry = recorded(saved, "tracking.uri") if recorded(earlier, "model.registry") else None
         saved["tracking"] = config.tracking
+        if registry and not config.tracking.get("enabled", True):  # the model still comes from it
+            saved["tracking"] = {"uri": registry, **config.tracking}
     _refuse_masked(saved, f"the saved config of {run}")
     record = {key: earlier[key] for key in ("choices", "overrides", SWEEP_JOB) if key in earlier}
     started_in = Path(earlier["working_directory"])

@@ -12,6 +12,8 @@ from honesteval.core.batches import Step
 from honesteval.core.score import Definition, Score, Scores
 from honesteval.engine.loading.trial_batches import TrialBatches
 from honesteval.engine.model.digests import is_quantised
+from honesteval.sources.models.exported.graph import Facts
+from honesteval.sources.models.exported.network import exported_parts
 
 _PARAMS = Definition("Parameters of the model; shared ones count once.", "count", None, "none")
 _FLOPS = Definition(
@@ -32,13 +34,33 @@ def complexity(model: Any, step: Step, trials: TrialBatches) -> Scores:
             "cplx/params": Score.exact(None, _PARAMS, reason=reason),
             "cplx/flops": Score.exact(None, _FLOPS, reason=reason),
         }
+    exported = [part.facts for part in exported_parts(model)]
+    return {
+        "cplx/params": _parameter_score(model, exported),
+        "cplx/flops": _flop_score(model, exported, step, trials),
+    }
+
+
+def _parameter_score(model: torch.nn.Module, exported: list[Facts]) -> Score:
+    for facts in exported:
+        if facts.hides_parameters:
+            return Score.exact(None, _PARAMS, reason=f"undefined: {facts.hides_parameters}")
     parameters = sum(p.numel() for p in model.parameters() if not torch.nn.parameter.is_lazy(p))
+    return Score.exact(parameters, _PARAMS)
+
+
+def _flop_score(model: Any, exported: list[Facts], step: Step, trials: TrialBatches) -> Score:
+    for facts in exported:
+        if facts.hides_flops:
+            return Score.exact(None, _FLOPS, reason=f"undefined: {facts.hides_flops}")
+        if facts.batch_sizes.least > 1:
+            reason = f"undefined: it was exported for batches of {facts.batch_sizes.least}, not one"
+            return Score.exact(None, _FLOPS, reason=reason)
     try:
-        flops = Score.exact(_flops(model, step, trials.batch(0, 1)), _FLOPS)
+        return Score.exact(_flops(model, step, trials.batch(0, 1)), _FLOPS)
     except Exception as error:  # the evaluation is done, and is not lost over this
         reason = f"undefined: one sample could not be traced alone ({type(error).__name__})"
-        flops = Score.exact(None, _FLOPS, reason=reason)
-    return {"cplx/params": Score.exact(parameters, _PARAMS), "cplx/flops": flops}
+        return Score.exact(None, _FLOPS, reason=reason)
 
 
 def _flops(model: Any, step: Step, batch: Any) -> int:

@@ -11,6 +11,7 @@ import torch
 
 from honesteval.core.errors import InputError, listed
 from honesteval.engine.model.forward import accelerate_hooks, tensors_of
+from honesteval.sources.models.exported.network import exported_parts
 from honesteval.sources.models.tensors import dense_parts, has_values, is_wrapper, memory_of
 
 Digests = dict[str, str | None]  # None for a tensor whose values cannot be read
@@ -100,6 +101,7 @@ def is_quantised(model: Any) -> bool:
     modules = model.modules() if isinstance(model, torch.nn.Module) else ()
     homes = {type(module).__module__ for module in modules}
     packed = any(".quantized" in home or home.startswith("bitsandbytes") for home in homes)
+    packed = packed or any(part.facts.is_quantised for part in exported_parts(model))
     return packed or any(map(is_wrapper, tensors_of(model)))
 
 

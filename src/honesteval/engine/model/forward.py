@@ -17,12 +17,12 @@ from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.predictions.store import TEST
 from honesteval.core.reading import Reading
 from honesteval.engine.model.members import output_picker
+from honesteval.sources.parts import INPUT_KEYS
 
 Model = torch.nn.Module | Callable[..., Any]
 Precision = Literal["fp32", "bf16", "fp16"]
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _CAST_TO = {torch.bfloat16, torch.float16, torch.float64}
-_INPUT_KEYS = ("x", "input", "inputs", "image", "images", "pixel_values", "features")
 
 
 def unwrapped(model: Any) -> Any:
@@ -205,7 +205,7 @@ def call(model: Any, inputs: Any) -> Any:
             f"the model needs {listed(sorted(required))}, and the batch has {listed(inputs)}.\n"
             "Rename the batch's keys, or pass step=."
         )
-    main = [key for key in _INPUT_KEYS if key in inputs] or tensors
+    main = [key for key in INPUT_KEYS if key in inputs] or tensors
     # Several arrays, none of them plainly the input: the model takes the dict itself.
     return model(inputs[main[0]] if len(main) == 1 and "offset" not in inputs else inputs)
 

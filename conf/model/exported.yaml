@@ -1,0 +1,3 @@
+# An ONNX, torch.export or TorchScript file. See docs/models.md.
+source: exported
+checkpoint: ???

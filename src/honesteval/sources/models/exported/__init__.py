@@ -1,0 +1,1 @@
+"""Files that hold a whole network: ONNX, `torch.export` and TorchScript."""

@@ -9,3 +9,8 @@ def store(tmp_path_factory):
 @pytest.fixture
 def tracking(store, request):
     return {"uri": f"sqlite:///{store}", "experiment": request.node.name}
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("honesteval.report.files.write_exhibits", lambda *arguments: None)

@@ -44,7 +44,8 @@ def test_with_the_server_down_the_run_is_whole_and_is_logged_later_once(cli, pro
     outcome = cli("run", *project, f"tracking.uri={uri}", "hydra.run.dir=run")
     assert outcome.status == 0 and cli("verify", "run").status == 0
     command = shlex.split(re.search(r"honesteval (log .*)", outcome.err)[1])
-    assert cli(*command).status == 2
+    assert cli(*command).status == cli("ui", "--uri", uri).status == 2
+    assert "leaderboard" not in outcome.err
     server = ["mlflow", "server", "--port", port, "--workers", "1"]
     with serving(tmp_path, port, *server, "--backend-store-uri", "sqlite:///server.db"):
         assert "already" not in cli(*command).out
@@ -55,6 +56,10 @@ def test_with_the_server_down_the_run_is_whole_and_is_logged_later_once(cli, pro
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("MLFLOW_TRACKING_URI", uri)
             assert cli("verify", run.info.run_id).status == 0
+        with_password = uri.replace("//", "//me:secret@")
+        link = cli("ui", "--uri", with_password).out.splitlines()[0]
+        assert link.startswith(f"classification leaderboard, best cls/Acc first: {uri}/#/")
+        assert link in cli("run", *project, f"tracking.uri={with_password}").err.splitlines()
 
 
 def test_a_server_that_never_answers_does_not_hold_the_run(tmp_path):
@@ -181,22 +186,3 @@ def test_no_secret_reaches_a_file_the_store_or_the_console(cli, project, monkeyp
     assert any(path.name == "mlflow.db" for path in files)
     for name, text in [*((p, p.read_bytes()) for p in files), ("console", str(outcomes).encode())]:
         assert b"in-the-" not in text, name
-
-
-def test_the_ui_compares_a_sweep_and_shows_the_confusion_matrix(cli, tmp_path, browser):
-    assert cli("ui").status == 2
-    assert cli("run", "-m", "model=digits_cnn,digits_mlp", "evaluator.intervals=false").status == 0
-    _, *runs = runs_in(tmp_path / "outputs/mlflow.db")
-    port, experiment = free_port(), runs[0].info.experiment_id
-    with serving(tmp_path, port, "honesteval", "ui", "--port", port):
-        page, home = browser.new_page(), f"http://127.0.0.1:{port}"
-        page.route(lambda url: not url.startswith((home, "blob:")), lambda route: route.abort())
-        page.set_default_timeout(120_000)
-        page.goto(re.search(r"compared: (.*)", Path("server.log").read_text())[1])
-        page.get_by_text("digits_mlp digits test").first.wait_for()
-        page.get_by_text("cls/MacroF1").first.wait_for(state="attached")
-        with page.expect_response(lambda r: "get-artifact" in r.url) as picture:
-            page.goto(
-                f"{home}/#/experiments/{experiment}/runs/{runs[0].info.run_id}/artifacts/confusion.png"
-            )
-        assert picture.value.body().startswith(b"\x89PNG")

@@ -14,11 +14,7 @@ from honesteval.tracking import Tracking
 X, Y = blobs()
 TASK = he.Classification(3)
 QUICK = ("evaluator.intervals=false", "evaluator.checks=false")
-
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("honesteval.report.files.write_exhibits", lambda *arguments: None)
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def interrupt(*arguments):

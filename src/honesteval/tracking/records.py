@@ -8,11 +8,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from honesteval._utils.nested import flatten, recorded
+from honesteval._utils.text import interval, number
+from honesteval.core.folds import folds_of
 from honesteval.core.result import Result
 from honesteval.core.score import Scores
 from honesteval.core.summary import ranking_key, slice_key
 
+Directions = dict[str, bool | None]  # for each metric, whether higher is better
+
 ID_TAG = "honesteval.id"
+TASK_TAG = "honesteval.task"
+DIRECTIONS_TAG = "honesteval.higher_is_better"
+LEAD = "lead."  # before a leading metric's key: the tag with its value and interval, as text
+# Before a swept key. The comparison plot starts from the params that sort first, as capitals do.
+SWEPT = "Swept."
 _LONGEST_KEY = 240  # of MLflow's 250, leaving room for ci_high/
 _LONGEST_VALUE = 6000
 _FROM_PROVENANCE = (
@@ -57,13 +66,18 @@ def metric_points(result: Result, colons: bool = True) -> Iterator[tuple[str, fl
         for key in dict.fromkeys([ranking_key(values, result.lead), *result.lead]):
             slices = {value: own[key] for value, own in values.items() if key in own}
             scores |= {slice_key(column, value, key): score for value, score in slices.items()}
-    curves = {key: re.fullmatch(r"(.+)/t(\d+)", key) for key in scores}
+    numbers = {key: (score.value, score.ci) for key, score in scores.items()}
+    if folds := folds_of(result.slices, result.provenance):
+        for key, spread in folds.spreads.items():
+            numbers[f"folds/mean/{key}"] = spread.mean, None
+            numbers[f"folds/std/{key}"] = spread.std, None
+    curves = {key: re.fullmatch(r"(.+)/t(\d+)", key) for key in numbers}
     names = legal_keys({match[1] if match else key for key, match in curves.items()}, colons)
-    for key, score in scores.items():
+    for key, (centre, ci) in numbers.items():
         match = curves[key]
         name, step = (names[match[1]], int(match[2])) if match else (names[key], 0)
-        low, high = score.ci or (None, None)
-        for prefix, value in (("", score.value), ("ci_low/", low), ("ci_high/", high)):
+        low, high = ci or (None, None)
+        for prefix, value in (("", centre), ("ci_low/", low), ("ci_high/", high)):
             if value is not None:
                 yield prefix + name, float(value), step
 
@@ -75,6 +89,7 @@ def params(result: Result, colons: bool = True) -> dict[str, str]:
     known = {key: recorded(provenance, key) for key in _FROM_PROVENANCE}
     values |= {key: value for key, value in known.items() if value is not None}
     values.setdefault("checkpoint.sha256", "none")
+    values |= {SWEPT + key: value for key, value in sweep_of(result).get("values", {}).items()}
     means = {score.definition.averaging for score in result.metrics.values()}
     rule = task.get("absent_classes")
     values["averaging"] = "macro" if "macro" in means else min(means - {"none"}, default="none")
@@ -87,7 +102,7 @@ def params(result: Result, colons: bool = True) -> dict[str, str]:
 def tags(result: Result, colons: bool = True) -> dict[str, str]:
     provenance = result.provenance
     values = {
-        "honesteval.task": result.task,
+        TASK_TAG: result.task,
         "honesteval.version": recorded(provenance, "versions.honesteval"),
         "honesteval.lead": ", ".join(result.lead),
         "honesteval.folder": result.path,
@@ -102,7 +117,28 @@ def tags(result: Result, colons: bool = True) -> dict[str, str]:
         key = f"check.{check.code}"
         values[key] = f"{values.get(key, '')} {check.message}".strip()
     names = legal_keys(values, colons)
-    return {names[key]: _text(value)[:5000] for key, value in values.items() if value is not None}
+    found = {names[key]: _text(value)[:5000] for key, value in values.items() if value is not None}
+    return found | _lead_tags(result, colons)
+
+
+def _lead_tags(result: Result, colons: bool) -> dict[str, str]:
+    """For the leaderboard: MLflow's table cuts a metric off unrounded, and knows no interval."""
+    names = legal_keys(result.metrics, colons)
+    scores = {names[key]: result.metrics[key] for key in result.lead}
+    directions = {name: score.definition.higher_is_better for name, score in scores.items()}
+    found = {DIRECTIONS_TAG: json.dumps(directions)}
+    for name, score in scores.items():
+        words = [number(score.value), interval(score.ci), "caution" if score.caution else ""]
+        found[LEAD + name] = " ".join(filter(None, words))
+    return found
+
+
+def sweep_of(result: Result) -> dict[str, Any]:
+    """Empty unless it is a sweep's job. A rescored copy is none: a swept key may have changed."""
+    sweep = result.provenance.get("sweep")
+    if not isinstance(sweep, dict) or "rescored" in result.provenance:
+        return {}
+    return sweep if sweep.keys() >= {"id", "job", "values"} else {}  # else the user's own notes
 
 
 def run_name(result: Result) -> str:

@@ -2,31 +2,37 @@
 
 import contextlib
 import os
-import re
 import shlex
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from honesteval._utils.process import unwinding_on_sigterm
 from honesteval._utils.secrets import mask_text
+from honesteval._utils.text import printable
 from honesteval.core.errors import InputError, warn
 from honesteval.core.options import build, validate
 from honesteval.core.result import RESULTS, Result
-from honesteval.tracking import description, records
-from honesteval.tracking.store import Store
+from honesteval.tracking import description, nesting, records
+from honesteval.tracking.leaderboard import leaderboard_of
+from honesteval.tracking.nesting import PARENT_TAG, UnknownParent
+from honesteval.tracking.store import Store, cause_of
 from honesteval.tracking.upload import COMPLETE_TAG, upload, with_colons_if_allowed
 
-_PARENT_TAG = "mlflow.parentRunId"
 _ERROR_TAG = "error"
 
 
 @dataclass(frozen=True)
 class Tracking:
-    """Where runs are logged. `parent` is the id of a run to put them under."""
+    """Where runs are logged.
+
+    `parent` is the id of a run to put them under. They then go to its experiment, unless
+    `experiment` names another than the default.
+    """
 
     uri: str | None = None
     experiment: str = "honesteval"
@@ -58,6 +64,8 @@ class Tracking:
                     f"MLflow already has this run, as {run.id}, from another copy of its folder. "
                     "It was left as it is."
                 )
+            if not records.sweep_of(result):  # a sweep has one link for all its jobs
+                run.print_leaderboards([result.task])
 
         with run.guarded():
             yield log
@@ -67,7 +75,7 @@ class Tracking:
         try:
             return self.log(result, folder)[1]
         except Exception as error:
-            warn(self._not_logged(result, _cause(error)))
+            warn(self._not_logged(result, cause_of(error)))
             return False
         except BaseException:
             warn(self._not_logged(result, "the upload was interrupted"))
@@ -78,7 +86,8 @@ class Tracking:
         store = Store(self.uri)
         store.refuse_experiment_name(self.experiment)
         with store.client() as client:
-            run = self._find_or_create(store, client, result.provenance["id"])
+            sweep = records.sweep_of(result)
+            run = self._find_or_create(store, client, result.provenance["id"], sweep)
             there = COMPLETE_TAG in run.data.tags
             if not there:
                 upload(client, run.info.run_id, result, folder)
@@ -88,7 +97,11 @@ class Tracking:
 
     def curves(self) -> "Run":
         """An open run, for values that come step by step."""
-        return Run(self, os.urandom(16).hex()).opened()
+        try:
+            return Run(self, os.urandom(16).hex()).opened()
+        except UnknownParent as error:  # training is under way by now, and must not be lost
+            warn(f"{str(error).splitlines()[0]} The curves are logged on their own.")
+            return replace(self, parent=None).curves()
 
     def folder_of(self, run_id: str) -> Path:
         """The folder of an MLflow run: where it was written if it is still there, else a copy."""
@@ -105,21 +118,38 @@ class Tracking:
                     return home
                 return Path(client.download_artifacts(run_id, "", _scratch_folder()))
         except Exception as error:
-            raise InputError(f"MLflow run {run_id}: {_cause(error)}.\n{remedy}") from error
+            raise InputError(f"MLflow run {run_id}: {cause_of(error)}.\n{remedy}") from error
 
-    def _find_or_create(self, store: Store, client: Any, own_id: str) -> Any:
-        if not re.fullmatch(r"\w+", str(own_id)):
-            raise InputError(f"the run's id {own_id!r} is damaged.\nGet an intact copy of the run.")
-        experiment = store.experiment_id(client, self.experiment)
+    def _destination(self, store: Store, client: Any) -> tuple[str, Any]:
+        """The experiment's id, and the parent run if there is one."""
+        name, parent = self.experiment, None
+        if self.parent:
+            parent = nesting.find_parent(client, self.parent)
+            if name == Tracking.experiment:  # nobody chose it, and runs nest only within one
+                name = client.get_experiment(parent.info.experiment_id).name
+        return store.experiment_id(client, name), parent
+
+    def _find_or_create(
+        self, store: Store, client: Any, own_id: str, sweep: Mapping[str, Any] | None = None
+    ) -> Any:
+        """`sweep` is what a job's provenance says of its sweep."""
+        experiment, parent = self._destination(store, client)
         with store.locked():
-            if found := _runs_with_id(client, experiment, own_id):
-                if self.parent and _PARENT_TAG not in found[0].data.tags:
-                    client.set_tag(found[0].info.run_id, _PARENT_TAG, self.parent)
+            found = nesting.runs_with_id(client, experiment, own_id)
+            # A complete job that is not under its sweep was replaced, and stays out.
+            if sweep and not (found and COMPLETE_TAG in found[0].data.tags):
+                parent = nesting.parent_of_job(client, experiment, sweep, parent)
+            if found:
+                if parent is not None:
+                    nesting.adopt(client, parent, found[0])
                 return found[0]
             tags = {records.ID_TAG: own_id}
-            if self.parent:
-                tags[_PARENT_TAG] = self.parent
-            return client.create_run(experiment, tags=tags, run_name=self.name or "evaluation")
+            if parent is not None:
+                tags[PARENT_TAG] = parent.info.run_id
+            run = client.create_run(experiment, tags=tags, run_name=self.name or "evaluation")
+        if parent is not None:
+            nesting.warn_if_not_shown(run, parent)
+        return run
 
     def log_command(self, folder: Path) -> str:
         """What a user types to upload this folder here."""
@@ -128,6 +158,8 @@ class Tracking:
             command += ["--uri", mask_text(self.uri)]
         if self.experiment != Tracking.experiment:
             command += ["--experiment", self.experiment]
+        if self.parent:
+            command += ["--parent", self.parent]
         return shlex.join(command)
 
     def _not_logged(self, result: Result, cause: str) -> str:
@@ -196,15 +228,29 @@ class Run:
             run_id = self.id
             self._send(lambda client: description.describe(client, run_id, markdown))
 
+    def print_leaderboards(self, tasks: Iterable[str]) -> None:
+        """On a server, the links to those of this run's experiment, on standard error."""
+
+        def show(client: Any) -> None:
+            experiment = client.get_run(self.id).info.experiment_id
+            for task in dict.fromkeys(tasks):
+                if board := leaderboard_of(client, experiment, task):
+                    board.save(client)
+                    link = f"{board.title}: {self._store.home}{board.route}"
+                    print(printable(link), file=sys.stderr, flush=True)
+
+        if self._store.is_server:
+            self._send(show, quiet=True)
+
     def release_children(self, own_ids: Collection[str]) -> None:
         """The runs with these ids of ours stay in the store, but no longer under this one."""
 
         def release(client: Any) -> None:
             experiment = client.get_run(self.id).info.experiment_id
             for own_id in own_ids:
-                for child in _runs_with_id(client, experiment, own_id):
-                    if _PARENT_TAG in child.data.tags:
-                        client.delete_tag(child.info.run_id, _PARENT_TAG)
+                for child in nesting.runs_with_id(client, experiment, own_id):
+                    if PARENT_TAG in child.data.tags:
+                        client.delete_tag(child.info.run_id, PARENT_TAG)
 
         self._send(release, quiet=True)
 
@@ -227,16 +273,8 @@ class Run:
                 action(client)
         except Exception as error:
             if not (quiet or self._warned):
-                warn(f"not logged to MLflow ({_cause(error)}); the work goes on.")
+                warn(f"not logged to MLflow ({cause_of(error)}); the work goes on.")
                 self._warned = True
-
-
-def _runs_with_id(client: Any, experiment: str, own_id: str) -> Any:
-    return client.search_runs([experiment], f"tags.`{records.ID_TAG}` = '{own_id}'")
-
-
-def _cause(error: Exception) -> str:
-    return mask_text(" ".join((str(error) or type(error).__name__).split()))[:200].rstrip(".")
 
 
 def _scratch_folder() -> str:

@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from honesteval._utils.files import replacing
 from honesteval._utils.process import environment_defaults
+from honesteval._utils.secrets import mask_text
 from honesteval.core.errors import InputError
 
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "1"}
@@ -48,6 +49,12 @@ class Store:
     @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def home(self) -> str:
+        """Where a browser finds the server, without the user and the password."""
+        parts = urllib.parse.urlsplit(self.uri)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}/"
 
     def refuse_experiment_name(self, name: str) -> None:
         """Without a connection, since an error from a server only warns, and after the run."""
@@ -124,6 +131,11 @@ class Store:
                 f"--experiment-id {experiment.experiment_id}"
             )
         return str(experiment.experiment_id)
+
+
+def cause_of(error: Exception) -> str:
+    """A store's complaint as part of a sentence, without secrets."""
+    return mask_text(" ".join((str(error) or type(error).__name__).split()))[:200].rstrip(".")
 
 
 def _sqlite_uri(file: Path) -> str:

@@ -10,7 +10,7 @@ from honesteval._utils.nested import recorded
 from honesteval.core.format import inside
 from honesteval.core.predictions.store import Predictions
 from honesteval.core.result import Result
-from honesteval.tracking import records
+from honesteval.tracking import description, records
 
 COMPLETE_TAG = "honesteval.complete"
 
@@ -33,6 +33,7 @@ def upload(client: Any, run_id: str, result: Result, folder: Path) -> None:
         )
 
     with_colons_if_allowed(send)
+    description.describe(client, run_id, description.of_result(result))
     log_dataset(client, run_id, provenance["data"])
     for name in run_files(result, folder):
         place = Path(name).parent.as_posix()

@@ -13,6 +13,9 @@ if _typing.TYPE_CHECKING:
     from honesteval.comparison.compare import Comparison as Comparison
     from honesteval.comparison.compare import compare as compare
     from honesteval.comparison.differences import Pair as Pair
+    from honesteval.comparison.differences import Summary as Summary
+    from honesteval.comparison.study import Study as Study
+    from honesteval.comparison.study import compare_methods as compare_methods
     from honesteval.core.custom import CustomMetric as CustomMetric
     from honesteval.core.difference import Difference as Difference
     from honesteval.core.errors import CheckFailed as CheckFailed
@@ -68,8 +71,11 @@ _HOMES = {
     "Result": "core.result",
     "Score": "core.score",
     "Segmentation": "tasks.segmentation.task",
+    "Study": "comparison.study",
+    "Summary": "comparison.differences",
     "Temporal": "temporal.task",
     "compare": "comparison.compare",
+    "compare_methods": "comparison.study",
     "corrupted": "sources.data.corruptions",
     "evaluate": "engine.evaluate",
     "load": "runs.run",

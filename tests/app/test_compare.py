@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import honesteval as he
-from honesteval.comparison.files import write_sweep_comparison
+from honesteval.comparison.compare import compare_sweep
+from honesteval.comparison.files import write_comparison
 
 LABELS = np.arange(400) % 2
 WRONG = {"0": range(40), "1": range(2, 43), "2": range(120), "3": range(20, 130)}
@@ -107,8 +108,8 @@ def test_the_forest_plot_is_drawn(cli, sweep, tmp_path):
 
 def test_a_sweep_leaves_its_comparison_only_if_runs_compare(sweep, tmp_path):
     runs = [he.load(sweep / name) for name in "02"]
-    assert write_sweep_comparison(tmp_path, runs[:1]) == []
-    files = write_sweep_comparison(tmp_path, runs)
+    assert write_comparison(tmp_path, compare_sweep(runs[:1])) == []
+    files = write_comparison(tmp_path, compare_sweep(runs))
     assert sorted(files) == sorted(tmp_path.iterdir()) and len(files) == 3
     assert "worse" in (tmp_path / "comparison.md").read_text()
 

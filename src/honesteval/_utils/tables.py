@@ -101,7 +101,7 @@ def _csv_cell(cell: Any) -> Any:
     return "'" + text if _FORMULA.match(text) and not _NUMERAL.fullmatch(text) else text
 
 
-def _one_line(cell: Any) -> str:
+def one_line(cell: Any) -> str:
     return shown(cell).replace("\n", " ")
 
 
@@ -117,7 +117,7 @@ def _padded_lines(
 
 
 def _lines(rows: Sequence[Row], escape: Callable[[str], str], between: str) -> list[str]:
-    cells = [[escape(_one_line(cell)) for cell in row] for row in rows]
+    cells = [[escape(one_line(cell)) for cell in row] for row in rows]
     right = [column for column, numeric in enumerate(numeric_columns(rows)) if numeric]
     return _padded_lines(cells, right, between, widest=40)
 
@@ -126,11 +126,11 @@ def _is_interval(text: str) -> bool:
     return re.fullmatch(rf"\[{_NUMERAL.pattern}, {_NUMERAL.pattern}\]", text) is not None
 
 
-def _escape_markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return text if _is_interval(text) else _MARKDOWN.sub(r"\\\g<0>", text).translate(_ENTITIES)
 
 
-def _escape_latex(text: str) -> str:
+def escape_latex(text: str) -> str:
     if _is_interval(text):
         return "{" + re.sub(r"(?<!e)-", "$-$", text).replace("%", r"\%") + "}"
     escaped = text.translate(_LATEX)
@@ -138,14 +138,14 @@ def _escape_latex(text: str) -> str:
 
 
 def _markdown(rows: Sequence[Row]) -> str:
-    header, *body = _lines(rows, _escape_markdown, " | ")
+    header, *body = _lines(rows, escape_markdown, " | ")
     rule = " | ".join("--:" if right else "---" for right in numeric_columns(rows))
     return "\n".join(f"| {line} |" for line in (header, rule, *body))
 
 
 def _latex(rows: Sequence[Row]) -> str:
     """Plain `tabular`, so that it compiles without a package."""
-    header, *body = (line + r" \\" for line in _lines(rows, _escape_latex, " & "))
+    header, *body = (line + r" \\" for line in _lines(rows, escape_latex, " & "))
     columns = "".join("r" if right else "l" for right in numeric_columns(rows))
     begin, end = rf"\begin{{tabular}}{{{columns}}}", r"\end{tabular}"
     return "\n".join([begin, r"\hline", header, r"\hline", *body, r"\hline", end])
@@ -193,7 +193,7 @@ def _render_block(block: Block, format: str) -> str:
         heading = f"<p><b>{html.escape(block.title)}</b></p>" if block.title else ""
         notes = f"<p>{'<br>'.join(map(html.escape, block.notes))}</p>" if block.notes else ""
         return heading + html_table(block.rows) + notes
-    escape = _escape_markdown if format == "markdown" else _escape_latex
-    words, *sentences = (escape(_one_line(text)) for text in (block.title, *block.notes))
+    escape = escape_markdown if format == "markdown" else escape_latex
+    words, *sentences = (escape(one_line(text)) for text in (block.title, *block.notes))
     heading = f"### {words}" if format == "markdown" else rf"\paragraph{{{words}}}"
     return "\n\n".join([heading, render(block.rows, format), *sentences])

@@ -12,8 +12,10 @@ _SUMMARY = "Evaluate PyTorch models: every number with its definition, uncertain
 COMMANDS = {
     "run": "evaluate a model; takes Hydra overrides such as model=digits_mlp",
     "ui": "open the MLflow UI on the runs",
+    "runs": "list the runs below a folder, filtered and sorted",
     "show": "print a run's results, or hold them to requirements",
     "compare": "compare runs on the same samples, pair by pair",
+    "table": "make a paper's table of methods from their runs",
     "score": "score a file of predictions made elsewhere",
     "rescore": "new metrics or options from a run's saved predictions",
     "verify": "check a run's hashes and recompute its numbers",

@@ -25,6 +25,23 @@ def refuse_file_of_a_run(output: Path) -> None:
                 raise InputError(f"{output} is part of a run.\nName a new file.")
 
 
+def refuse_bad_plot(plot: Path | None) -> None:
+    from honesteval.report.canvas import SUFFIXES
+
+    if plot is None:
+        return
+    if plot.suffix.lower() not in SUFFIXES or not plot.parent.is_dir():
+        raise InputError(
+            f"no plot can go to {plot}.\nName a .png, .pdf or .svg file in an existing folder."
+        )
+    refuse_file_of_a_run(plot)
+
+
+def comma_separated(text: str) -> list[str]:
+    """For a flag such as `--metrics A,B`."""
+    return list(dict.fromkeys(word.strip() for word in text.split(",") if word.strip()))
+
+
 def open_run(reference: str) -> Result:
     """A run folder, or the id of an MLflow run in the default store."""
     if not Path(reference).exists() and re.fullmatch(r"[0-9a-f]{32}", reference):

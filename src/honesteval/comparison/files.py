@@ -1,56 +1,62 @@
-"""A comparison as text, JSON, Markdown, LaTeX and a forest plot."""
+"""A comparison as JSON, as a comment on a pull request, and as the files of a sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from honesteval._utils.files import replacing, to_json
-from honesteval.comparison.compare import Comparison, compare_sweep, render_comparison
-from honesteval.comparison.differences import Group, Pair
-from honesteval.core.exhibits import Figure, Plot, Series
-from honesteval.core.result import Result
+from honesteval._utils.tables import Block, escape_markdown, one_line, render_blocks
+from honesteval.comparison.compare import Comparison
+from honesteval.comparison.differences import Pair
+from honesteval.comparison.groups import Grouped
+from honesteval.comparison.layout import comparison_blocks, leading_block, verdict_sentence
+from honesteval.comparison.plots import forest_figure
+from honesteval.core.errors import listed
 from honesteval.report.figures import draw
 
 FORMATS = ("text", "json", "markdown", "latex")
-_PLOTS_IN_ROW = 3
-_MOST_PLOTS = 21  # a task's own metrics come first; the tables have those of further sets too
 
 
-def document(comparison: Comparison, groups: Sequence[Group] = ()) -> dict[str, object]:
-    return {**comparison.to_json(), "groups": [asdict(group) for group in groups]}
+def document(comparison: Comparison, grouped: Sequence[Grouped] = ()) -> dict[str, object]:
+    return {
+        **comparison.to_json(),
+        "groups": [asdict(group) for own in grouped for group in own.groups],
+        "group_pairs": [
+            {**asdict(pair), "data": own.data, "split": own.split}
+            for own in grouped
+            for pair in own.study.pairs
+        ],
+    }
 
 
-def forest_figure(comparison: Comparison) -> Figure | None:
-    """A plot for each metric that has a verdict to give, since their units differ; a row a run."""
-    pairs: dict[str, list[Pair]] = {}
-    for pair in comparison.pairs:
-        for key, found in pair.metrics.items():
-            if found.ci and found.definition.higher_is_better is not None:
-                pairs.setdefault(key, []).append(pair)
-    plots = [_forest(key, these) for key, these in pairs.items()][:_MOST_PLOTS]
-    grid = [plots[start : start + _PLOTS_IN_ROW] for start in range(0, len(plots), _PLOTS_IN_ROW)]
-    baselines = ", ".join(dict.fromkeys(pair.baseline for pair in comparison.pairs))
-    title = f"Difference from {baselines}, with 95% intervals"
-    return Figure("comparison", title, grid) if plots else None
+def pull_request(
+    pairs: Sequence[Pair],
+    everything: Sequence[Block],
+    unpaired: Mapping[str, str],
+    gates: Sequence[str] = (),
+) -> str:
+    """Markdown: the gates and the verdicts, the leading metrics, and the rest folded."""
+    verdicts = [verdict_sentence(pair, pair.lead[0]) for pair in pairs]
+    lines = [f"**{escape_markdown(one_line(line))}**" for line in (*gates, *verdicts)]
+    if unpaired:
+        lines.append(escape_markdown(one_line(f"Not compared: {listed(unpaired)}.")))
+    leading = render_blocks([leading_block(pair) for pair in pairs], "markdown")
+    rest = render_blocks(everything, "markdown")
+    folded = (
+        f"<details>\n<summary>All metrics, and what they cover</summary>\n\n{rest}\n\n</details>"
+    )
+    return "\n\n".join([*lines, leading, folded] if pairs else [*lines, rest])
 
 
-def _forest(key: str, pairs: Sequence[Pair]) -> Plot:
-    names, found = [pair.run for pair in pairs], [pair.metrics[key] for pair in pairs]
-    low, high = zip(*(one.ci or () for one in found), strict=True)
-    points = Series(names, [one.difference for one in found], style="points", low=low, high=high)
-    better = "higher" if found[0].definition.higher_is_better else "lower"
-    zero = Series(names, [0.0] * len(names), style="guide")
-    return Plot("", f"difference ({better} is better)", [zero, points], key)
-
-
-def write_sweep_comparison(folder: Path, runs: Sequence[Result]) -> list[Path]:
-    """Compares the runs that share their samples. Gives the files; none if no two runs do."""
-    comparison = compare_sweep(runs)
+def write_comparison(folder: Path, comparison: Comparison) -> list[Path]:
+    """Gives the files; none if no two runs were compared."""
     if not comparison.pairs:
         return []
+    blocks = comparison_blocks(comparison.pairs, comparison.unpaired)
     texts = {
         folder / "comparison.json": to_json(document(comparison)),
-        folder / "comparison.md": render_comparison(comparison, "markdown") + "\n",
+        folder / "comparison.md": pull_request(comparison.pairs, blocks, comparison.unpaired)
+        + "\n",
     }
     for path, text in texts.items():
         with replacing(path) as scratch:

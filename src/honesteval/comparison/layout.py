@@ -5,20 +5,25 @@ from typing import Any
 
 from honesteval._utils.tables import Block
 from honesteval._utils.text import counted, interval, number
-from honesteval.comparison.differences import Group, Pair
+from honesteval.comparison.differences import Pair, Summary
 from honesteval.core.difference import Difference
 from honesteval.core.errors import listed
 from honesteval.core.summary import CAUTION, SLICES_SHOWN, by_reason
 
 _VALUE_SHOWN = 40  # characters of a value in the provenance
 _NUMBERS = (1, 2, 3, 5)  # the columns that are aligned right
+_OF_CHECKPOINTS = (
+    "Intervals cover the sampling of the test set, not training seeds: two seeds of one method "
+    "often get a verdict. To compare methods, train each several times and use --group-by."
+)
+_OF_METHODS = "Intervals cover the sampling of the test set and the spread of each method's runs."
 
 
 def comparison_blocks(pairs: Sequence[Pair], unpaired: Mapping[str, str]) -> list[Block]:
     blocks = []
     for pair in pairs:
         rivals = sum(other.baseline == pair.baseline for other in pairs)
-        blocks.append(_differences(pair, rivals))
+        blocks.append(_differences(pair, rivals, "runs", _OF_CHECKPOINTS))
         blocks += _slice_blocks(pair)
         if pair.provenance:
             rows = [(key, *map(_brief, values)) for key, values in pair.provenance.items()]
@@ -31,7 +36,7 @@ def unpaired_blocks(unpaired: Mapping[str, str]) -> list[Block]:
     return [Block("Not compared", rows)] if unpaired else []
 
 
-def _differences(pair: Pair, rivals: int) -> Block:
+def _differences(pair: Pair, rivals: int, kind: str, covered: str) -> Block:
     notes = [*_doubts(pair.metrics), *by_reason("Left out", pair.left_out)]
     if len(pair.metrics) > 1:
         notes.append(
@@ -39,10 +44,14 @@ def _differences(pair: Pair, rivals: int) -> Block:
             "between equal models, 1 metric in 20 gets a verdict by chance."
         )
     if rivals > 1:
-        notes.append(f"P-values and intervals are Holm-corrected over {rivals} runs.")
-    notes.append("Intervals cover the sampling of the test set, not training seeds.")
+        notes.append(f"P-values and intervals are Holm-corrected over {rivals} {kind}.")
+    notes += [covered, *check_lines(pair.checks)]
     title = f"{pair.run} against the baseline {pair.baseline}, on {pair.n:,} samples"
     return Block(title, _rows("metric", pair.metrics), [*notes, *pair.notices], _NUMBERS)
+
+
+def check_lines(fired: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"The check {code} fired in {listed(runs)}." for code, runs in fired.items()]
 
 
 def _slice_blocks(pair: Pair) -> list[Block]:
@@ -84,18 +93,75 @@ def _doubts(differences: Mapping[str, Difference]) -> list[str]:
     return [*by_reason(CAUTION, cautions), *by_reason("No verdict on", reasons)]
 
 
-def group_blocks(groups: Sequence[Group]) -> list[Block]:
-    blocks = []
-    for group in groups:
-        rows: list[Sequence[str]] = [("metric", "mean", "std", "min", "max")]
-        for key, found in group.metrics.items():
-            std = "" if found.std is None else number(found.std)
-            rows.append((key, number(found.mean), std, number(found.min), number(found.max)))
-        count = counted(len(group.runs), "run")
-        title = f"{group.key} = {group.value}: {count}, split {group.split}"
-        notes = [f"Runs: {listed(group.runs, 10)}.", *by_reason("Left out", group.left_out)]
+def study_blocks(
+    pairs: Sequence[Pair],
+    methods: Mapping[str, Mapping[str, Summary]],
+    runs: Mapping[str, Sequence[str]],
+    left_out: Mapping[str, Mapping[str, str]],
+    notices: Sequence[str],
+) -> list[Block]:
+    """The verdicts, and then each method's means."""
+    blocks = [_differences(pair, len(pairs), "methods", _OF_METHODS) for pair in pairs]
+    for method, summaries in methods.items():
+        rows: list[Sequence[str]] = [("metric", "mean", "std", "min", "max", "95% interval")]
+        for key, own in summaries.items():
+            std = "" if own.std is None else number(own.std)
+            rows.append(
+                (key, number(own.mean), std, number(own.min), number(own.max), interval(own.ci))
+            )
+        notes = [
+            f"Runs: {listed(runs[method], 10)}.",
+            *by_reason(CAUTION, {key: own.caution for key, own in summaries.items()}),
+            *by_reason("No interval for", {key: own.ci_reason for key, own in summaries.items()}),
+            *by_reason("Left out", left_out[method]),
+            *([] if pairs else notices),
+        ]
+        title = f"{method}: {counted(len(runs[method]), 'run')}"
         blocks.append(Block(title, rows, notes, (1, 2, 3, 4)))
     return blocks
+
+
+def verdict_sentence(pair: Pair, key: str) -> str:
+    found = pair.metrics.get(key)
+    if found is None:
+        return f"{pair.run} cannot be compared with {pair.baseline} in {key}: {pair.left_out[key]}."
+    relation = (
+        "cannot be told from" if found.verdict == "cannot tell" else f"is {found.verdict} than"
+    )
+    tested = f" {interval(found.ci)}" if found.ci else ""
+    doubt = f" Caution: {found.caution}." if found.caution else ""
+    return (
+        f"{pair.run} {relation} {pair.baseline} in {key}: {number(found.value)} against "
+        f"{number(found.baseline)}, a difference of {_signed(found.difference)}{tested}.{doubt}"
+    )
+
+
+def first_metric_blocks(pairs: Sequence[Pair]) -> list[Block]:
+    """For each baseline, a row for each run that was set against it."""
+    blocks = []
+    for baseline in dict.fromkeys(pair.baseline for pair in pairs):
+        own = [pair for pair in pairs if pair.baseline == baseline]
+        key = own[0].lead[0]
+        found = {pair.run: pair.metrics[key] for pair in own if key in pair.metrics}
+        left_out = by_reason("Left out", {pair.run: pair.left_out.get(key) for pair in own})
+        notices = dict.fromkeys(notice for pair in own for notice in pair.notices)
+        notes = [*_doubts(found), *left_out, _OF_CHECKPOINTS, *notices]
+        title = f"{key} of each run against {baseline}"
+        blocks.append(Block(title, _rows("run", found), notes, _NUMBERS))
+    return blocks
+
+
+def leading_block(pair: Pair) -> Block:
+    """The leading metrics alone, with all that casts doubt on them."""
+    found = {key: pair.metrics[key] for key in pair.lead if key in pair.metrics}
+    left_out = {key: pair.left_out.get(key) for key in pair.lead}
+    notes = [*_doubts(found), *by_reason("Left out", left_out), *check_lines(pair.checks)]
+    for column, values in pair.slices.items():
+        verdicts = {value: own.verdict for value in values for own in values[value].values()}
+        if worse := [value for value, verdict in verdicts.items() if verdict == "worse"]:
+            notes.append(f"It is worse where {column} is {listed(worse)}.")
+    title = f"{pair.run} against {pair.baseline}, on {pair.n:,} samples"
+    return Block(title, _rows("metric", found), [*notes, *pair.notices], _NUMBERS)
 
 
 def _verdict(found: Difference) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from honesteval._utils.nested import flatten, recorded
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, listed, sample_name
+from honesteval.core.folds import fold_column
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
 from honesteval.core.weights import Rows
@@ -63,6 +65,43 @@ def refusal(a: Result, b: Result) -> str | None:
         return "they divide the samples into different groups.\nGive both the same groups."
     if not _same_weights(first, second):
         return "they weigh the samples differently.\nGive both the same sample_weight, or neither."
+    return None
+
+
+def representatives(runs: Mapping[str, Result]) -> dict[str, Result]:
+    """One of each kind. A run without groups or inputs pairs with two that do not pair."""
+    kinds: dict[tuple[Any, Any], str] = {}
+    for name, run in runs.items():
+        data = run.provenance["data"]
+        kinds.setdefault((data["fingerprint"], data.get("n_groups")), name)
+    return {name: runs[name] for name in kinds.values()}
+
+
+def first_refusal(runs: Mapping[str, Result]) -> str | None:
+    for other, first in representatives(runs).items():
+        for name, run in runs.items():
+            if cause := refusal(first, run):
+                return f"{other} and {name} cannot be compared: {cause}"
+    return None
+
+
+def inputs_differ(a: Result, b: Result) -> bool:
+    return _changed_inputs(_test_samples(a), _test_samples(b)) > 0
+
+
+def incomparable(a: Result, b: Result, key: str) -> str | None:
+    """Why two runs' values of one metric may not be set side by side."""
+    if key not in a.metrics or key not in b.metrics:
+        return "only one of the runs has it"
+    first, second = a.metrics[key], b.metrics[key]
+    ours, theirs = asdict(first.definition), asdict(second.definition)
+    if part := next((part for part in ours if ours[part] != theirs[part]), None):
+        return f"its definitions differ in their {part}: {ours[part]!r} and {theirs[part]!r}"
+    sizes = [len(recorded(run.provenance, "data.classes") or ()) for run in (a, b)]
+    if first.definition.averaging == "macro" and sizes[0] != sizes[1]:
+        return f"it is a mean over {sizes[0]:,} classes in one run and {sizes[1]:,} in the other"
+    if first.value is None or second.value is None:
+        return f"it has no value in a run ({first.reason or second.reason})"
     return None
 
 
@@ -125,6 +164,11 @@ def notices(a: Result, b: Result) -> list[str]:
         found.append("The task saved no `targets`, so nothing shows that the labels are the same.")
     first_rows, second_rows = (Run.of(run).analysis.panels[0].rows for run in (a, b))
     found += Run.of(a).plan.task.pairing_notices(first_rows, second_rows)
+    if fold_column(a.provenance) or fold_column(b.provenance):
+        found.append(
+            "The predictions are cross-validated. The test is of the pooled samples, and does not "
+            "cover how the folds' models would vary with other training data."
+        )
     if ("groups" in first) != ("groups" in second):
         found.append("Only one of the runs was given groups; they are used for both.")
     if recorded(a.provenance, "data.classes") != recorded(b.provenance, "data.classes"):

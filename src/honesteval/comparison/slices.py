@@ -1,5 +1,7 @@
 """Two runs slice by slice, in the metric that leads."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from honesteval._utils.progress import Advance, part_of
@@ -17,6 +19,7 @@ def slice_differences(
     b: Rows,
     metrics: tuple[Metric, Metric],
     overall: Difference,
+    untested: Container[str],
     seed: int,
     advance: Advance,
 ) -> SliceDifferences:
@@ -24,7 +27,9 @@ def slice_differences(
     columns = {
         name: column
         for name, column in slice_columns(a)
-        if column in b and np.array_equal(a[column].astype(str), b[column].astype(str))
+        if name not in untested
+        and column in b
+        and np.array_equal(a[column].astype(str), b[column].astype(str))
     }
     key, sign = metrics[0].key, 1 if overall.definition.higher_is_better else -1
     found: SliceDifferences = {}

@@ -74,10 +74,14 @@ def warn(message: str) -> None:
 def unknown(what: str, given: object, known: Iterable[object]) -> InputError:
     """The error for a mistyped name, with the nearest right one."""
     names = [str(name) for name in known]
+    hint = did_you_mean(given, names)
+    return InputError(f"unknown {what} {given!r}.\n{hint}Choose from: {listed(names, 30)}.")
+
+
+def did_you_mean(given: object, names: list[str]) -> str:
     same_letters = [name for name in names if name.lower() == str(given).lower()]
     close = same_letters or difflib.get_close_matches(str(given), names, n=1)
-    hint = f"Did you mean {close[0]!r}? " if close else ""
-    return InputError(f"unknown {what} {given!r}.\n{hint}Choose from: {listed(names, 30)}.")
+    return f"Did you mean {close[0]!r}? " if close else ""
 
 
 def listed(items: Iterable[object], limit: int = 5) -> str:

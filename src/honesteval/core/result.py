@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from honesteval.core import summary
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import InputError
+from honesteval.core.folds import folds_of, without_folds
 from honesteval.core.format import FORMAT
 from honesteval.core.score import Check, Scores
 from honesteval.core.score import Definition as Definition  # tasks have imported it from here
@@ -95,7 +96,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The content of results.json."""
-        return {
+        document = {
             "format": FORMAT,
             "task": self.task,
             "metrics": _scores_to_json(self.metrics),
@@ -105,6 +106,14 @@ class Result:
                 for column, values in self.slices.items()
             },
         }
+        if folds := folds_of(self.slices, self.provenance):
+            document["folds"] = {
+                "column": folds.column,
+                "n_folds": len(folds.scores),
+                "metrics": {key: spread._asdict() for key, spread in folds.spreads.items()},
+                "left_out": folds.left_out,
+            }
+        return document
 
     def __repr__(self) -> str:
         return self._summary("text")
@@ -113,7 +122,10 @@ class Result:
         return self._summary("html")
 
     def _summary(self, format: str) -> str:
-        tables = summary.score_tables(self.metrics, self.slices, self.lead)
+        slices = without_folds(self.slices, self.provenance)
+        tables = summary.score_tables(self.metrics, slices, self.lead)
+        if folds := folds_of(self.slices, self.provenance):
+            tables += summary.fold_tables(self.metrics, folds, self.lead)
         return summary.render(
             tables, summary.notes(self.checks, self.provenance, self.path), format
         )

@@ -10,6 +10,7 @@ from honesteval._utils.nested import recorded
 from honesteval._utils.tables import Block, render_blocks
 from honesteval._utils.text import interval, number, printable
 from honesteval.core.errors import listed
+from honesteval.core.folds import NOT_INDEPENDENT, Folds
 from honesteval.core.score import Check, Score, Scores
 
 HEADER = ("metric", "value", "95% interval", "n", "")
@@ -57,6 +58,23 @@ def score_tables(
         header = (f"{column}, worst first", key, *HEADER[2:])
         tables.append(_table(header, shown, len(values) - len(shown)))
     return tables
+
+
+def fold_tables(pooled: Scores, folds: Folds, lead: Sequence[str]) -> list[Block]:
+    """Each fold's leading metrics, and every metric's mean and spread beside its pooled value."""
+    keys = [key for key in lead if all(key in own for own in folds.scores.values())]
+    each: list[Sequence[str]] = [(folds.column, "n", *keys)]
+    for fold, scores in folds.scores.items():
+        n = max(score.n for score in scores.values())
+        each.append((fold, f"{n:,}", *(number(scores[key].value) for key in keys)))
+    spreads: list[Sequence[str]] = [("metric", "pooled", "mean", "std", "min", "max")]
+    for key, spread in folds.spreads.items():
+        spreads.append((key, number(pooled[key].value), *map(number, spread)))
+    notes = [*by_reason("No mean of", folds.left_out), NOT_INDEPENDENT]
+    return [
+        Block("Each fold", each, (), range(1, len(each[0]))),
+        Block(f"Over the {len(folds.scores):,} folds", spreads, notes, range(1, 6)),
+    ]
 
 
 def _table(header: Sequence[str], scores: Scores, more: int = 0) -> Block:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Sheet
 
 DPI = 130
+_OF_VECTORS = (".pdf", ".svg")
+SUFFIXES = (".png", *_OF_VECTORS)
 INK, MUTED, FAINT = "#1f2933", "#66717e", "#e4e8ec"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
 COLOURS = (
@@ -33,6 +35,7 @@ SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,  # spares measuring what else is above the axes
     "axes.axisbelow": True,
@@ -69,16 +72,16 @@ def optional(what: str) -> Iterator[None]:
 
 
 def save(paint: Callable[["Sheet"], None], path: Path) -> bool:
-    """Write what `paint` draws as a PNG. If it fails, warn and give False."""
-    png = None
+    """Write what `paint` draws, in the format of the suffix. If it fails, warn and give False."""
+    drawn = None
     with optional(path.name):
-        png = _png(paint)
-    if png is not None:
-        path.write_bytes(png)
-    return png is not None
+        drawn = _drawn(paint, path.suffix.lower())
+    if drawn is not None:
+        path.write_bytes(drawn)
+    return drawn is not None
 
 
-def _png(paint: Callable[["Sheet"], None]) -> bytes:
+def _drawn(paint: Callable[["Sheet"], None], suffix: str) -> bytes:
     import matplotlib
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure as Sheet
@@ -94,8 +97,11 @@ def _png(paint: Callable[["Sheet"], None]) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = FigureCanvasAgg(Sheet(dpi=DPI))
         paint(canvas.figure)
+        file = io.BytesIO()
+        if suffix in _OF_VECTORS:
+            canvas.figure.savefig(file, format=suffix.removeprefix("."))
+            return file.getvalue()
         pixels, size = canvas.print_to_buffer()
-    file = io.BytesIO()
     Image.frombytes("RGBA", size, pixels).convert("RGB").save(file, "png", compress_level=3)
     return file.getvalue()
 

@@ -23,7 +23,7 @@ _DASHES = ("-", "-.", ":")
 
 
 def draw(figure: Figure, path: Path) -> bool:
-    """Write a PNG at `path`. A figure that cannot be drawn warns and gives False."""
+    """Write it at `path`. A figure that cannot be drawn warns and gives False."""
     return canvas.save(partial(_paint, figure), Path(path))
 
 

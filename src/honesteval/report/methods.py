@@ -6,6 +6,7 @@ from functools import partial
 
 from honesteval._utils.nested import recorded
 from honesteval._utils.text import number
+from honesteval.core.folds import folds_of
 from honesteval.core.result import Result
 from honesteval.core.score import WEIGHTED, Score, Scores
 from honesteval.core.summary import by_reason
@@ -69,6 +70,10 @@ def _particulars(result: Result, task: Task) -> list[str]:
         split = known("checkpoint.selection.split")
         where = "" if split in (None, "unspecified") else f" on the {split} split"
         sentences.append(f"The checkpoint was selected by {_name(metric, task)}{where}.")
+    if folds := folds_of(result.slices, result.provenance):
+        sentences.append(
+            f"The predictions of {len(folds.scores)} cross-validation folds were pooled."
+        )
     if selection := known("data.selection"):
         sentences.append(_selection(selection))
     if size := known("data.sample_weight.effective_size"):

@@ -1,30 +1,26 @@
 """report.html: one file, with no script and nothing fetched. It knows no task."""
 
-import io
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
-
-import jinja2
-from PIL import Image
 
 from honesteval._utils.nested import flatten, recorded
 from honesteval._utils.tables import Row, numeric_columns, plain, rows_of, shown
-from honesteval._utils.text import interval, number, printable, shortened
+from honesteval._utils.text import shortened
 from honesteval.core.checks import CHECK_CODES
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Table
+from honesteval.core.folds import folds_of, without_folds
 from honesteval.core.result import Result
 from honesteval.core.score import Scores
-from honesteval.core.summary import ranking_key
+from honesteval.core.summary import fold_tables, ranking_key
 from honesteval.core.task import Task
-from honesteval.report.canvas import DPI
+from honesteval.report.html import embedded_figure, template
 from honesteval.report.methods import methods
-from honesteval.report.previews import Preview, data_uri, previews
+from honesteval.report.previews import Preview, previews
 
 # Beyond these the page would be slow to open; the CSV files hold everything.
 _ROWS, _CELLS, _MISTAKES = 1000, 12_000, 48
@@ -32,8 +28,6 @@ MOST_SLICES = 100
 _SLICE_COLUMNS = 3
 _OPEN_METRICS = 45  # later families start folded
 _UNSORTED_ROWS = 30
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_WIDE = 680  # CSS pixels; such a figure takes a whole row
 _SHIFT = "shift/"
 _ENGINE_FAMILIES = {"cplx/": "Complexity", _SHIFT: "Under shift"}
 _MAIN_FACTS = (
@@ -89,11 +83,14 @@ def report_page(
 ) -> str:
     """`tables` are keyed by their files' names; `figures` are titles with their PNGs."""
     all_checks = (*CHECK_CODES, *task.check_codes)
-    embedded = [_embedded(title, png) for title, png in figures]
+    embedded = [embedded_figure(title, png) for title, png in figures]
     worst, cards = _mistakes(mistakes, inputs)
     main, others = _facts(result.provenance)
-    return _template().render(
+    folds = folds_of(result.slices, result.provenance)
+    return template("report.html").render(
         result=result,
+        slices=without_folds(result.slices, result.provenance),
+        folds=fold_tables(result.metrics, folds, result.lead) if folds else [],
         known=partial(recorded, result.provenance),
         skipped=[c for c in all_checks if c not in result.provenance["evaluation"]["checks"]],
         all_checks=all_checks,
@@ -113,25 +110,6 @@ def report_page(
         more_facts=others,
         methods=methods(result, task),
     )
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("honesteval.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_visible,
-    )
-    environment.filters |= {"number": number, "interval": interval}
-    return environment.get_template("report.html")
-
-
-def _visible(value: Any) -> Any:
-    """Control characters are spelled out; one of them could reverse the numbers beside it."""
-    return _CONTROL.sub(lambda found: printable(found[0]), value) if type(value) is str else value
 
 
 def slice_keys(slices: Mapping[str, Scores], lead: Sequence[str]) -> list[str]:
@@ -206,11 +184,6 @@ def _mistakes(table: Table, inputs: Mapping[Any, Any]) -> tuple[_Grid, list[list
             table["input"] = ["; ".join(str(part.description) for part in card) for card in cards]
         cards = []
     return _grid(rows_of(table)), cards
-
-
-def _embedded(title: str, png: bytes) -> dict[str, Any]:
-    width = round(Image.open(io.BytesIO(png)).width * 96 / DPI)
-    return {"title": title, "uri": data_uri(png), "width": width, "wide": width > _WIDE}
 
 
 def _facts(provenance: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:

@@ -2,9 +2,10 @@
 
 from honesteval._utils.tables import Row
 from honesteval.core.difference import Difference, SliceDifferences
+from honesteval.core.folds import folds_of, without_folds
 from honesteval.core.result import Result
 from honesteval.core.score import Score, Scores
-from honesteval.core.summary import HEADER, ranking_key, score_row
+from honesteval.core.summary import HEADER, fold_tables, ranking_key, score_row
 
 _MEASURED = ("value", "ci_low", "ci_high", "n", "noise_floor", "reason", "ci_reason", "ci_method")
 _MEANING = ("unit", "higher_is_better", "averaging", "ignored_labels", "version", "definition")
@@ -47,10 +48,12 @@ def _gap(gap: Difference) -> Row:
 def summary_tables(result: Result) -> list[list[Row]]:
     """The metrics, and for each metadata column the metric that ranks its slices."""
     tables = [_summary(HEADER[:2], result.metrics)]
-    for column, values in result.slices.items():
+    for column, values in without_folds(result.slices, result.provenance).items():
         key = ranking_key(values, result.lead)
         ranked = {value: scores[key] for value, scores in values.items()}
         tables.append(_summary((column, key), ranked))
+    if folds := folds_of(result.slices, result.provenance):
+        tables += [list(block.rows) for block in fold_tables(result.metrics, folds, result.lead)]
     return tables
 
 

@@ -11,6 +11,7 @@ from honesteval._utils.files import PathLike, file_sha256, write_json
 from honesteval._utils.secrets import masked
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import CheckFailed, InputError, warn
+from honesteval.core.folds import without_folds
 from honesteval.core.format import seal
 from honesteval.core.predictions.store import FOLDER, MANIFEST, PROGRESS, Predictions
 from honesteval.core.result import PROVENANCE, RESULTS, Result
@@ -100,7 +101,8 @@ def _gaps(result: Result) -> SliceDifferences:
     from honesteval.runs.slices import slice_gaps
 
     run = Run.of(result)
-    shown = {name: own for name, own in result.slices.items() if len(own) <= MOST_SLICES}
+    slices = without_folds(result.slices, result.provenance)
+    shown = {name: own for name, own in slices.items() if len(own) <= MOST_SLICES}
     if not (shown and run.plan.intervals):
         return {}
     keys = {key for own in shown.values() for key in slice_keys(own, result.lead)}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from honesteval._utils.files import PathLike
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import InputError, unknown
+from honesteval.core.folds import without_folds
 from honesteval.core.format import damaged, read_json
 from honesteval.core.result import PROVENANCE, RESULTS, Result, run_data
 from honesteval.core.score import Check, Score, Scores
@@ -73,7 +74,8 @@ class Run:
     def slice_gaps(self, result: Result) -> SliceDifferences:
         from honesteval.runs.slices import slice_gaps
 
-        return slice_gaps(self.analysis.panels, self.plan, result.slices, result.metrics)
+        slices = without_folds(result.slices, result.provenance)
+        return slice_gaps(self.analysis.panels, self.plan, slices, result.metrics)
 
     def arrays(self, name: str) -> Fields:
         from honesteval.core.arrays import copied

@@ -74,6 +74,15 @@ class Moves:
         return replace(self, resampled=resampled, left_out=left_out)
 
 
+class Resampled(NamedTuple):
+    """A metric's value on some rows, and how it moves."""
+
+    metric: Metric
+    buckets: Buckets
+    value: float
+    moves: Moves
+
+
 def is_bounded(metric: Metric) -> bool:
     return bool(np.isfinite(metric.bounds).all())
 

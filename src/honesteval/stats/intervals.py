@@ -10,12 +10,11 @@ import numpy as np
 
 from honesteval._utils.progress import Advance, unshown
 from honesteval.core.arrays import Floats
-from honesteval.core.buckets import Buckets
 from honesteval.core.form import Shares
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Draw, Rows
 from honesteval.stats import bootstrap, cautions
-from honesteval.stats.bootstrap import Moves
+from honesteval.stats.bootstrap import Resampled
 from honesteval.stats.estimate import TAIL, Ends, Estimate
 from honesteval.stats.resampling import (
     are_independent_and_equal,
@@ -54,8 +53,8 @@ def intervals(
         buckets = rows.once(dealt, seed)
         moves = bootstrap.moves_of(buckets, resampled, seed, advance)
         for metric in resampled:
-            key = metric.key
-            found[key] = _from_resamples(metric, buckets, values[key], moves[key], seed)
+            own = Resampled(metric, buckets, values[metric.key], moves[metric.key])
+            found[metric.key] = resampled_interval(own, seed)
     for metric in metrics:
         if isinstance(estimate := found[metric.key], Estimate):
             found[metric.key] = estimate.within(metric.bounds, *metric.reaches(rows))
@@ -108,9 +107,8 @@ def delong_error(sides: Sequence[Floats]) -> float:
     return float(np.sqrt(sum(own.var(ddof=1) / len(own) for own in sides if len(own) > 1)))
 
 
-def _from_resamples(
-    metric: Metric, buckets: Buckets, value: float, moves: Moves, seed: int
-) -> Estimate | str:
+def resampled_interval(own: Resampled, seed: int) -> Estimate | str:
+    metric, buckets, value, moves = own
     rows = buckets.rows
     reached = _cost_of_unseen_mistakes(metric, rows, value)
     reason = bootstrap.why_undefined(moves)
@@ -128,17 +126,18 @@ def _from_resamples(
             ends = bootstrap.allowing_for_noise(ends, value, moves.error, freedom, moves.noise)
             method += ", less noise at the low end"
     else:
-        ends = unbounded_ends(metric, buckets, value, moves, seed)
+        ends = unbounded_ends(own, seed)
         method = f"{BOOTSTRAP_T} of its square" if metric.form.is_root else BOOTSTRAP_T
     method += f", {bootstrap.resamples_in_words(buckets)}"
-    caution = cautions.unequal_groups(rows) or caution_of(metric, buckets, value, moves)
+    caution = cautions.unequal_groups(rows) or caution_of(own)
     estimate = Estimate(value, ends, method, caution).within(metric.bounds, *reached)
     if estimate.ci[0] == estimate.ci[1]:
         return "every resample gives the same, which shows nothing of what other samples could give"
     return estimate
 
 
-def caution_of(metric: Metric, buckets: Buckets, value: float, moves: Moves) -> str | None:
+def caution_of(own: Resampled) -> str | None:
+    metric, buckets, value, moves = own
     rows = buckets.rows
     if caution := cautions.few_mistakes(metric, rows) or cautions.few_losses(metric, rows):
         return caution
@@ -149,7 +148,8 @@ def caution_of(metric: Metric, buckets: Buckets, value: float, moves: Moves) -> 
     return cautions.uneven_weights(rows)
 
 
-def unbounded_ends(metric: Metric, buckets: Buckets, value: float, moves: Moves, seed: int) -> Ends:
+def unbounded_ends(own: Resampled, seed: int) -> Ends:
+    metric, buckets, value, moves = own
     if not metric.form.is_root:
         return bootstrap.bootstrap_t(value, moves, buckets, seed, metric.bounds)
     of_square = bootstrap.bootstrap_t(value**2, moves.squared(value), buckets, seed, metric.bounds)

@@ -1,6 +1,7 @@
 """The difference between two runs on the same units, by the methods that their values get."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from honesteval.core.buckets import Buckets
 from honesteval.core.metric import Metric
 from honesteval.core.weights import Rows
 from honesteval.stats import bootstrap, cautions
-from honesteval.stats.bootstrap import Moves
+from honesteval.stats.bootstrap import Resampled
 from honesteval.stats.estimate import Ends, Estimate, difference_of, student, widest
 from honesteval.stats.intervals import (
     BOOTSTRAP_T,
@@ -51,12 +52,12 @@ def paired_tests(
         elif first.bounds != second.bounds:
             found[first.key] = "its bounds differ between the runs"
         elif first.successes and second.successes and are_independent_and_equal(units):
-            was, now = a.once(first.successes).astype(bool), b.once(second.successes).astype(bool)
-            found[first.key] = mcnemar(int((now & ~was).sum()), int((was & ~now).sum()), a.n)
+            old, new = a.once(first.successes).astype(bool), b.once(second.successes).astype(bool)
+            found[first.key] = mcnemar(int((new & ~old).sum()), int((old & ~new).sum()), a.n)
         elif reason := units.once(too_few):
             found[first.key] = reason
         elif has_placements(first, units) and has_placements(second, units):
-            found[first.key] = _delong(_Run(a, first), _Run(b, second))
+            found[first.key] = _delong(_Run.of(a, first), _Run.of(b, second))
         else:
             resampled.append((first, second))
     if not resampled:
@@ -69,17 +70,22 @@ def paired_tests(
             for own, these in zip(buckets, zip(*resampled, strict=True), strict=True)
         )
         for first, second in resampled:
-            runs, moves = (_Run(a, first), _Run(b, second)), (before[first.key], after[second.key])
-            found[first.key] = _from_resamples(runs, moves, buckets, shared, seed)
+            was = Resampled(first, buckets[0], _Run.of(a, first).value, before[first.key])
+            now = Resampled(second, buckets[1], _Run.of(b, second).value, after[second.key])
+            found[first.key] = resampled_difference(was, now, shared, seed)
     return found
 
 
-class _Run:
+class _Run(NamedTuple):
     """One side of a difference."""
 
-    def __init__(self, rows: Rows, metric: Metric) -> None:
-        self.rows, self.metric = rows, metric
-        self.value = float(metric.reduce(rows.observed)[0])
+    rows: Rows
+    metric: Metric
+    value: float
+
+    @classmethod
+    def of(cls, rows: Rows, metric: Metric) -> "_Run":
+        return cls(rows, metric, float(metric.reduce(rows.observed)[0]))
 
 
 def _delong(a: _Run, b: _Run) -> Estimate:
@@ -95,51 +101,42 @@ def _delong(a: _Run, b: _Run) -> Estimate:
     return _difference(a, b, ends, DELONG, caution)
 
 
-def _from_resamples(
-    runs: Sequence[_Run],
-    own_moves: Sequence[Moves],
-    own_buckets: Sequence[Buckets],
-    shared: Buckets,
-    seed: int,
+def resampled_difference(
+    before: Resampled, after: Resampled, shared: Buckets, seed: int
 ) -> Estimate | str:
-    a, b = runs
-    value, moves = b.value - a.value, own_moves[1] - own_moves[0]
-    reasons = [
-        bootstrap.why_too_few_move(run.metric, own, shared)
-        for run, own in zip(runs, own_moves, strict=True)
-    ]
+    """Of two values that got the same resamples, those of `shared`."""
+    a, b = (_Run(own.buckets.rows, own.metric, own.value) for own in (before, after))
+    value, moves = b.value - a.value, after.moves - before.moves
+    reasons = [bootstrap.why_too_few_move(own.metric, own.moves, shared) for own in (before, after)]
     # One run that cannot move, such as a flawless one, leaves the other's spread to go by.
     if reason := (reasons[0] and reasons[1]) or bootstrap.why_undefined(moves):
         return reason
     if not bootstrap.is_bounded(a.metric):
         ends = bootstrap.bootstrap_t(value, moves, shared, seed, (-np.inf, np.inf))
-        ends = widest(ends, _unshared_reach(runs, own_moves, shared, seed))
+        ends = widest(ends, _unshared_reach(before, after, shared, seed))
         method = f"paired {BOOTSTRAP_T}"
     else:
         ends = student(value, moves.error, degrees_of_freedom(shared))
         if moves.error == 0:
             ends = _no_unit_differs(a, b, shared.rows.once(effective_clusters))
-        was, now = (own.noise for own in own_moves)
+        was, now = before.moves.noise, after.moves.noise
         if was and now:  # these are upper limits, so none of their difference is sure
             ends = bootstrap.allowing_for_bias(ends, now.most_bias - was.most_bias)
         else:
             ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)
         method = "Student's t with a paired bootstrap variance (Efron 1979)"
     caution = cautions.unequal_groups(shared.rows) or reasons[0] or reasons[1]
-    for run, buckets, own in zip(runs, own_buckets, own_moves, strict=True):
-        caution = caution or caution_of(run.metric, buckets, run.value, own)
+    caution = caution or caution_of(before) or caution_of(after)
     return _difference(a, b, ends, f"{method}, {bootstrap.resamples_in_words(shared)}", caution)
 
 
-def _unshared_reach(
-    runs: Sequence[_Run], own_moves: Sequence[Moves], shared: Buckets, seed: int
-) -> Ends:
+def _unshared_reach(a: Resampled, b: Resampled, shared: Buckets, seed: int) -> Ends:
     """As far as the part of either run's own interval reaches that the other does not share.
 
     In a difference, one run's plain noise can mask the other's heavy tail. Without such a tail the
     paired interval reaches further than this anyway.
     """
-    (a, b), (was, now) = runs, own_moves
+    was, now = a.moves, b.moves
     error = (now - was).error
     if not error:  # the runs agree, which rounding would blur below
         return student(b.value - a.value, 0, np.inf)
@@ -147,8 +144,8 @@ def _unshared_reach(
     correlation = float(ratio(covariance, was.error * now.error, empty=0))
     unshared = np.sqrt(max(1 - correlation**2, 0))
     before, after = (
-        Estimate(run.value, unbounded_ends(run.metric, shared, run.value, own, seed), BOOTSTRAP_T)
-        for run, own in zip(runs, own_moves, strict=True)
+        Estimate(own.value, unbounded_ends(own._replace(buckets=shared), seed), BOOTSTRAP_T)
+        for own in (a, b)
     )
     return difference_of(before, after, lambda one, other: unshared * max(one, other))
 

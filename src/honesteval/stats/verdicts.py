@@ -13,10 +13,16 @@ Key = TypeVar("Key")
 Untested = tuple[Difference, Estimate | str]  # its values, and its test or why it has none
 
 
-def judged(family: Mapping[Key, Untested], corrected: bool = True) -> dict[Key, Difference]:
-    """Each with its interval and verdict, under Holm's correction over those that have a test."""
+def judged(
+    family: Mapping[Key, Untested], corrected: bool = True, passed_over: int = 0
+) -> dict[Key, Difference]:
+    """Each with its interval and verdict, under Holm's correction over those that have a test.
+
+    `passed_over` counts further tests that could as well have been picked, and so count too.
+    """
     p_values = {key: test.p_value for key, (_, test) in family.items() if not isinstance(test, str)}
-    factors = dict(zip(p_values, holm_factors(list(p_values.values())), strict=True))
+    among = [*p_values.values(), *[1.0] * passed_over]
+    factors = dict(zip(p_values, holm_factors(among), strict=False))
     return {
         key: replace(plain, reason=test)
         if isinstance(test, str)

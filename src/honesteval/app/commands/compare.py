@@ -9,16 +9,17 @@ from honesteval._utils.files import to_json
 from honesteval._utils.tables import render_blocks
 from honesteval._utils.text import number
 from honesteval.app.console import FAILED, notice
-from honesteval.app.runs import open_run, refuse_file_of_a_run
+from honesteval.app.run_search import find_runs
+from honesteval.app.runs import comma_separated, refuse_bad_plot
 from honesteval.comparison import layout
-from honesteval.comparison.compare import Comparison, compare, compare_sweep, render_comparison
+from honesteval.comparison.compare import Comparison, compare, compare_sweep
 from honesteval.comparison.differences import Pair
-from honesteval.comparison.files import FORMATS, document, forest_figure
-from honesteval.comparison.seeds import group_by
+from honesteval.comparison.files import FORMATS, document, pull_request
+from honesteval.comparison.groups import Grouped, group_by
+from honesteval.comparison.plots import forest_figure, groups_figure
 from honesteval.core.errors import InputError, listed, unknown
-from honesteval.core.result import RESULTS, Result
+from honesteval.core.result import Result
 from honesteval.report.figures import draw
-from honesteval.runs.run import load
 
 
 class Gate(NamedTuple):
@@ -28,14 +29,28 @@ class Gate(NamedTuple):
     reason: str
     caution: str | None = None
 
+    @property
+    def line(self) -> str:
+        outcome = "passed" if self.passed else "FAILED"
+        line = f"{outcome}: {self.metric} of {self.run}: {self.reason}"
+        return f"{line}. Caution on its interval: {self.caution}" if self.caution else line
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", metavar="RUN", help="a run folder, an MLflow run id or a sweep folder")
+    add("runs", nargs="+", metavar="RUN", help="a run folder, an MLflow run id or a folder of runs")
     add("--format", choices=FORMATS, default="text")
     add("--json", dest="format", action="store_const", const="json", help="as --format json")
-    add("--plot", type=Path, metavar="FILE.png", help="draw a forest plot")
-    add("--group-by", metavar="KEY", help="mean and spread of the runs that share KEY's value")
+    add("--plot", type=Path, metavar="FILE", help="draw a forest plot, or the groups")
+    add("--group-by", metavar="KEY", help="compare methods: the runs that share KEY's value")
+    add(
+        "--metrics",
+        type=comma_separated,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="only these; * matches",
+    )
     add(
         "--require-no-worse",
         action="append",
@@ -48,34 +63,55 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _refuse_bad_options(args)
-    runs, unfinished = _open(args.runs)
-    _refuse_bad_gates(args.require_no_worse, runs)
-    if len(args.runs) > 1 or len(runs) < 2:
-        comparison = compare(*runs)
-    elif not (comparison := compare_sweep(runs)).pairs:
-        raise InputError(
-            f"no two runs of {args.runs[0]} were measured on the same samples.\n"
-            "Sweep over models too, or name two runs to see what differs."
-        )
-    comparison.unpaired.update(dict.fromkeys(unfinished, "it did not finish"))
-    groups = [] if args.group_by is None else group_by(runs, args.group_by)
+    found = find_runs(args.runs)
+    if len(found.runs) < 2 and found.missing:
+        raise InputError(f"{listed(found.missing)} did not finish.\nA comparison needs two runs.")
+    _refuse_bad_gates(args.require_no_worse, found.runs)
+    comparison = _comparison(args, found.runs)
+    comparison.unpaired.update(found.missing)
+    grouped = [] if args.group_by is None else group_by(found.runs, args.group_by, args.metrics)
     gates = _gates(comparison, args.require_no_worse, args.margin or 0.0)
     if args.plot:
-        _plot(comparison, args.plot)
-    if args.format == "json":
-        verdicts = [gate._asdict() for gate in gates]
-        print(to_json({**document(comparison, groups), "gates": verdicts}), end="")
-    elif groups:
-        blocks = layout.group_blocks(groups) + layout.unpaired_blocks(comparison.unpaired)
-        print(render_blocks(blocks, args.format))
-    else:
-        print(render_comparison(comparison, args.format))
+        _plot(comparison, grouped, args.plot)
+    print(_rendered(comparison, grouped, gates, args.format))
     for gate in gates:
-        line = (
-            f"{'passed' if gate.passed else 'FAILED'}: {gate.metric} of {gate.run}: {gate.reason}"
-        )
-        notice(f"{line}. Caution on its interval: {gate.caution}" if gate.caution else line)
+        notice(gate.line)
+    if gates and grouped:
+        notice("warning: a gate holds each run against the first run, whatever --group-by says")
     return 0 if all(gate.passed for gate in gates) else FAILED
+
+
+def _comparison(args: argparse.Namespace, runs: list[Result]) -> Comparison:
+    metrics = args.metrics and [*args.metrics, *args.require_no_worse]
+    if len(runs) < 2 or (len(args.runs) > 1 and args.group_by is None):
+        return compare(*runs, metrics=metrics)
+    # Where only the groups are shown, the single runs are paired but need no tests.
+    tested = args.group_by is None or args.format == "json" or bool(args.require_no_worse)
+    comparison = compare_sweep(runs, metrics, tested)
+    if len(comparison.unpaired) == len(runs):
+        raise InputError(
+            f"no two runs of {listed(args.runs)} were measured on the same samples.\n"
+            "Sweep over models too, or name two runs to see what differs."
+        )
+    return comparison
+
+
+def _rendered(
+    comparison: Comparison, grouped: list[Grouped], gates: list[Gate], format: str
+) -> str:
+    if format == "json":
+        verdicts = [gate._asdict() for gate in gates]
+        return to_json({**document(comparison, grouped), "gates": verdicts}).rstrip()
+    if grouped:
+        pairs = [pair for own in grouped for pair in own.named_pairs]
+        blocks = [block for own in grouped for block in own.blocks]
+        blocks += layout.unpaired_blocks(comparison.unpaired)
+    else:
+        pairs = comparison.pairs
+        blocks = layout.comparison_blocks(pairs, comparison.unpaired)
+    if format == "markdown":
+        return pull_request(pairs, blocks, comparison.unpaired, [gate.line for gate in gates])
+    return render_blocks(blocks, format)
 
 
 def _refuse_bad_options(args: argparse.Namespace) -> None:
@@ -85,29 +121,7 @@ def _refuse_bad_options(args: argparse.Namespace) -> None:
         raise InputError(
             f"the margin is {args.margin}.\nGive the largest loss to accept: 0 or more."
         )
-    if args.plot and (args.plot.suffix.lower() != ".png" or not args.plot.parent.is_dir()):
-        raise InputError(f"no plot can go to {args.plot}.\nName a .png file in an existing folder.")
-    if args.plot:
-        refuse_file_of_a_run(args.plot)
-
-
-def _open(references: list[str]) -> tuple[list[Result], list[str]]:
-    """The runs, with a sweep's jobs in their order, and the jobs that did not finish."""
-    runs, unfinished = [], []
-    for reference in references:
-        folder = Path(reference).expanduser()
-        inside = folder.iterdir() if folder.is_dir() and not (folder / RESULTS).exists() else ()
-        jobs = [job for job in inside if job.name.isdecimal() and job.is_dir()]
-        for job in sorted(jobs, key=lambda job: int(job.name)):
-            if (job / RESULTS).exists():
-                runs.append(load(job))
-            else:
-                unfinished.append(str(job))
-        if not jobs:
-            runs.append(open_run(reference))
-    if len(runs) < 2 and unfinished:
-        raise InputError(f"{listed(unfinished)} did not finish.\nA comparison needs two runs.")
-    return runs, unfinished
+    refuse_bad_plot(args.plot)
 
 
 def _refuse_bad_gates(keys: list[str], runs: list[Result]) -> None:
@@ -137,8 +151,8 @@ def _gate(pair: Pair, key: str, margin: float) -> Gate:
     return Gate(pair.run, key, loss <= margin, reason, found.caution)
 
 
-def _plot(comparison: Comparison, path: Path) -> None:
-    if figure := forest_figure(comparison):
+def _plot(comparison: Comparison, grouped: list[Grouped], path: Path) -> None:
+    if figure := groups_figure(grouped) if grouped else forest_figure(comparison):
         draw(figure, path)
     else:
         notice(f"warning: no difference has an interval, so {path} was not drawn")

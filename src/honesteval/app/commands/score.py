@@ -41,6 +41,7 @@ _FLAGS = {
         "--classes": ("A,B", "all class names in index order, or @FILE with one a line"),
         "--group": ("COLUMN", "a patient or a document; intervals resample whole groups"),
         "--metadata": ("A,B", "columns whose values are each scored as a slice"),
+        "--fold": ("COLUMN", "the folds of a cross-validation: pooled metrics, and each fold's"),
         "--sample-weight": ("COLUMN", "a weight for each sample, as in a stratified sample"),
         "--labels": ("FILE", "a second file with the labels, joined on an id"),
         "--id": ("COLUMN", "the samples' ids; HERE,THERE where the labels file has another name"),
@@ -184,6 +185,8 @@ def _provenance(file: PredictionFile, name: str | None) -> dict[str, Any]:
         "data": {"name": labels.name},
         "file": {**of_predictions, "columns": roles, "notes": file.notes},
     }
+    if "fold" in file.roles:
+        provenance["data"]["fold_column"] = file.roles["fold"][0]
     if not file.is_one_file:
         provenance["labels_file"] = record(labels, file.truth.form if file.is_opened else {})
     if file.n_unpredicted is not None:

@@ -5,6 +5,8 @@ import argparse
 from honesteval._utils.files import to_json
 from honesteval._utils.tables import FORMATS, render
 from honesteval.app.console import FAILED, notice
+from honesteval.app.listing import folder_of, listing
+from honesteval.app.run_search import find_runs, holds_runs
 from honesteval.app.runs import open_run
 from honesteval.core.summary import caution_lines
 from honesteval.report.gates import Gate, gated_scores
@@ -12,7 +14,9 @@ from honesteval.report.scores import metric_rows, summary_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+    parser.add_argument(
+        "run", metavar="RUN", help="a run folder, an MLflow run id or a folder of runs"
+    )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print results.json")
     output.add_argument("--format", choices=FORMATS, help="print tables to paste elsewhere")
@@ -29,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     gates = [Gate.parse(text) for text in args.require]
+    if holds_runs(args.run):
+        return _show_all(args, gates)
     result = open_run(args.run)
     scores = gated_scores(result) if gates else {}
     verdicts = [gate.judge(scores) for gate in gates]
@@ -46,3 +52,16 @@ def run(args: argparse.Namespace) -> int:
     for _, line in verdicts:
         notice(line)
     return 0 if all(met for met, _ in verdicts) else FAILED
+
+
+def _show_all(args: argparse.Namespace, gates: list[Gate]) -> int:
+    """Every run must meet the gates, and one that is missing does not."""
+    found = find_runs([args.run])
+    verdicts = [
+        (folder_of(run), *gate.judge(gated_scores(run))) for run in found.runs for gate in gates
+    ]
+    print(listing(found.runs, "json" if args.json else args.format), flush=True)
+    for line in (*found.missing_lines, *(f"{folder}: {line}" for folder, _, line in verdicts)):
+        notice(line)
+    passed = all(met for _, met, _ in verdicts) and not (gates and found.missing)
+    return 0 if passed else FAILED

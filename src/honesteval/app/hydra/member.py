@@ -24,7 +24,7 @@ from honesteval._utils.secrets import mask_text, masked
 from honesteval.app.console import explain, notice, plain_warnings
 from honesteval.app.hydra.job import tracking_of
 from honesteval.app.hydra.resolve import given_overrides, recordable, resolved
-from honesteval.app.hydra.sweep_state import SUMMARY, SweepState
+from honesteval.app.hydra.sweep_state import REPLACED, SUMMARY, SweepState
 from honesteval.core.errors import EvaluationWarning, InputError, warn
 from honesteval.core.format import read_json
 from honesteval.core.predictions.store import FOLDER, PROGRESS
@@ -34,7 +34,6 @@ from honesteval.runs import folder
 from honesteval.runs.resume import refused_for_a_change
 from honesteval.runs.run import load
 
-REPLACED = "replaced"  # in the sweep's folder: the work of jobs that had to be done again
 # From a config, a folder, the parent run's id and additions to the provenance.
 Job = Callable[[DictConfig, Path, str | None, dict[str, Any]], Result]
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import itertools
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -18,10 +17,16 @@ from omegaconf import DictConfig, OmegaConf
 from honesteval._utils.files import to_json, write_json
 from honesteval._utils.secrets import first_secret, masked
 from honesteval._utils.tables import aligned
-from honesteval._utils.text import interval, number
 from honesteval.app.console import FAILED, notice
 from honesteval.app.hydra.resolve import given_overrides, recordable, resolved, swept_keys
 from honesteval.app.hydra.sweep_state import LOCK_SECONDS, SUMMARY, Launch, SweepState
+from honesteval.app.hydra.sweep_summary import (
+    PAGE,
+    Job,
+    job_rows,
+    warn_of_misnamed_splits,
+    write_summaries,
+)
 from honesteval.core.errors import InputError, warn
 from honesteval.core.result import Result
 from honesteval.runs.run import load
@@ -175,15 +180,17 @@ class Sweep:
             numbers = {number: result.to_json() for number, result in results.items()}
             print(to_json([{**job, "results": numbers.get(job["job"])} for job in jobs]), end="")
         else:
-            print(_table(jobs, results), f"sweep  {self.folder}", sep="\n\n")
+            print(aligned(job_rows(jobs, results)), f"sweep  {self.folder}", sep="\n\n", flush=True)
         for job in jobs if self._hides_output else ():
             for message in job["warnings"]:
                 notice(f"warning: job {job['job']}: {message}")
-        _warn_of_misnamed_splits(list(results.values()))
+        warn_of_misnamed_splits(list(results.values()))
         failed = [job for job in jobs if job["error"]]
         for job in failed:
             notice(f"job {job['job']} ({' '.join(job['overrides'])}) failed: {job['error']}")
-        summaries = [self.folder / SUMMARY, *self._summarise(list(results.values()))]
+        summaries = [self.folder / SUMMARY, *self._summarise(jobs, results)]
+        if self.folder / PAGE in summaries and not as_json:
+            print(f"page   {self.folder / PAGE}")
         if self._parent is not None:
             attempts = [self._state.read(file.stem) for file in self._state.files("job")]
             self._parent.release_children([old for own in attempts for old in own["replaced"]])
@@ -202,47 +209,15 @@ class Sweep:
             for folder in self._done:
                 (folder / PROGRESS).unlink(missing_ok=True)
 
-    def _summarise(self, results: list[Result]) -> list[Path]:
+    def _summarise(self, jobs: list[Job], results: dict[int, Result]) -> list[Path]:
         if self._analysis is not None and results:
             from honesteval.app.hydra.experiments import finish
 
-            return finish(self.folder, results, self._analysis)
-        from honesteval.comparison.files import write_sweep_comparison
-
-        return write_sweep_comparison(self.folder, results) if len(results) > 1 else []
-
-
-def _warn_of_misnamed_splits(results: list[Result]) -> None:
-    """No job can see this alone, and the table would show one set of samples as two."""
-    from honesteval.comparison.pairing import one_set_as_two_splits
-
-    messages = [one_set_as_two_splits(a, b) for a, b in itertools.combinations(results, 2)]
-    for message in dict.fromkeys(messages):
-        if message:
-            warn(message)
-
-
-def _table(jobs: list[dict[str, Any]], results: dict[int, Result]) -> str:
-    """A row a job: the overrides that differ, and the leading metrics."""
-    settings = [dict(word.partition("=")[::2] for word in job["overrides"]) for job in jobs]
-    keys = dict.fromkeys(key for own in settings for key in own)
-    varied = [key for key in keys if len({own.get(key) for own in settings}) > 1]
-    metrics = list(dict.fromkeys(key for result in results.values() for key in result.lead))
-
-    def cells(job: dict[str, Any]) -> list[str]:
-        result = results.get(job["job"])
-        scores = [result.metrics.get(key) if result else None for key in metrics]
-        shown = [f"{number(s.value)} {interval(s.ci)}" if s else "" for s in scores]
-        notes = ["FAILED"] if job["error"] else []
-        if result:
-            notes += dict.fromkeys(check.code for check in result.checks)
-            notes += [
-                f"caution on {k}" for k, s in zip(metrics, scores, strict=True) if s and s.caution
-            ]
-        return [*shown, ", ".join(notes)]
-
-    rows = [
-        [str(job["job"]), *(own.get(key, "").strip("'") for key in varied), *cells(job)]
-        for job, own in zip(jobs, settings, strict=True)
-    ]
-    return aligned([["job", *varied, *metrics, "warnings"], *rows])
+            return finish(self.folder, list(results.values()), self._analysis)
+        if len(results) < 2:
+            return []
+        title = " ".join(self._launch.overrides or ()) or self.folder.name
+        files, description = write_summaries(self.folder, title, jobs, results)
+        if self._parent is not None and description:
+            self._parent.describe(description)
+        return files

@@ -18,6 +18,7 @@ from honesteval.core.errors import InputError
 from honesteval.core.format import damaged
 
 SUMMARY = "sweep.json"
+REPLACED = "replaced"  # in the sweep's folder: the work of jobs that had to be done again
 _STATE = ".sweep"
 # The loader workers of a killed process may hold its lock for another five seconds.
 LOCK_SECONDS = 6.0

@@ -122,6 +122,7 @@ class FileFlags:
     sheet: str | None = None
     decimal: str | None = None
     subset: bool = False
+    fold: str | None = None
 
 
 class PredictionFile(Memo):

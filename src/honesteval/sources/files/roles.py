@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from honesteval._utils.text import counted
 from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.sources.files import joining
 from honesteval.sources.files import prediction_file as usual
 from honesteval.sources.files.prediction_file import PredictionFile, Source, stacked
+
+_MOST_FOLDS = 100
 
 
 def read_columns(file: PredictionFile) -> None:
@@ -115,6 +118,28 @@ def _add_weights(file: PredictionFile, column: str) -> None:
     file.use("sample weight", [name])
 
 
+def _add_folds(file: PredictionFile, name: str, folds: Array) -> None:
+    distinct, fold = np.unique(folds, return_inverse=True)
+    if not 2 <= len(distinct) <= _MOST_FOLDS:
+        raise InputError(
+            f"the column {name!r} has {counted(len(distinct), 'fold')}, and --fold takes 2 to "
+            f"{_MOST_FOLDS}.\nName the column of the folds, or leave --fold out for the pooled "
+            "metrics alone."
+        )
+    file.arguments["metadata"] = {**file.arguments.get("metadata", {}), name: folds}
+    file.use("fold", [name])
+    if "groups" in file.arguments:
+        groups, group = np.unique(file.arguments["groups"], return_inverse=True)
+        folds_of_group = np.bincount(np.unique(group * len(distinct) + fold) // len(distinct))
+        if divided := groups[folds_of_group > 1].tolist():
+            message = (
+                f"{len(divided):,} of {len(groups):,} groups lie in several folds "
+                f"({listed(divided, 3)}), so each was scored by a model that had trained on it. "
+                "Split the folds by group."
+            )
+            doubt("train-overlap", message)
+
+
 def _doubt_unused_weights(file: PredictionFile) -> None:
     used = {name for names in file.roles.values() for name in names}
 
@@ -133,7 +158,7 @@ def _doubt_unused_weights(file: PredictionFile) -> None:
 
 
 def add_columns(file: PredictionFile) -> None:
-    """Groups, weights and metadata, from either file."""
+    """Groups, weights, folds and metadata, from either file."""
 
     def keys(name: str, missing: str | None = None) -> tuple[str, Array]:
         source, order = _holder(file, name)
@@ -147,6 +172,8 @@ def add_columns(file: PredictionFile) -> None:
         names = [flags.metadata] if flags.metadata in file.source else flags.metadata.split(",")
         file.arguments["metadata"] = dict(keys(name.strip(), "(empty)") for name in names)
         file.use("metadata", list(file.arguments["metadata"]))
+    if flags.fold is not None:
+        _add_folds(file, *keys(flags.fold))
     if flags.sample_weight is not None:
         _add_weights(file, flags.sample_weight)
     elif file.is_opened:

@@ -1,0 +1,47 @@
+"""Which of a method's runs count as repeats of its training."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from honesteval._utils.nested import recorded
+from honesteval.core.errors import listed
+from honesteval.core.predictions.store import TEST
+from honesteval.core.result import Result
+from honesteval.runs.run import Run
+
+
+def distinct_runs(runs: Mapping[str, Result]) -> tuple[dict[str, Result], list[str]]:
+    """The first run of each network, and notices of the others, which would shrink the spread."""
+    kept: dict[str, Result] = {}
+    twins: dict[str, list[str]] = {}
+    for name, run in runs.items():
+        first = next((own for own in kept if _is_same_network(kept[own], run)), None)
+        if first is None:
+            kept[name] = run
+        else:
+            twins.setdefault(first, []).append(name)
+    notices = [
+        f"Not counted: {listed(others)}. They have the identical "
+        f"{'weights' if _weights(kept[first]) else 'predictions'} as {first}, and so are no "
+        "repeats of its training. `seed` does not retrain a model: give each run its checkpoint."
+        for first, others in twins.items()
+    ]
+    return kept, notices
+
+
+def _weights(run: Result) -> str | None:
+    return recorded(run.provenance, "model.weights_sha256")
+
+
+def _is_same_network(a: Result, b: Result) -> bool:
+    if _weights(a) and _weights(b):
+        return _weights(a) == _weights(b)
+    shared = [key for key in a.lead if key in b.metrics]
+    if any(a.metrics[key].value != b.metrics[key].value for key in shared):
+        return False  # which spares reading the predictions
+    first, second = (Run.of(run).predictions.table(TEST) for run in (a, b))
+    return first.keys() == second.keys() and all(
+        np.array_equal(first[key], second[key], equal_nan=first[key].dtype.kind == "f")
+        for key in first
+    )

@@ -31,7 +31,17 @@ GROUPS = {
     "evaluator.": config.EvaluatorConfig,
     "tracking.": config.TrackingConfig,
 }
-GIVEN_BY_THE_APP = {"model", "class_names", "labelled", "split", "seed", "has_checkpoint"}
+GIVEN_BY_THE_APP = {
+    "file",
+    "trusted",
+    "fetch",
+    "model",
+    "class_names",
+    "labelled",
+    "split",
+    "seed",
+    "has_checkpoint",
+}
 MADE_BY_THE_ENGINE = (he.extend.PredictionFile, he.extend.Sets)
 MEMBERS = {
     Task: "lead headline output_kind complete_options",

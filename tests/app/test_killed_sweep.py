@@ -114,7 +114,7 @@ def test_finished_jobs_are_kept_and_a_half_done_one_goes_on(cli, store, tmp_path
     assert (folder / "0/results.json").stat().st_mtime_ns == first
     assert accuracies(folder) == [1.0, 1.0]
     assert len((tmp_path / "calls").read_text()) < 31  # the second job alone has 31 batches
-    assert sorted(path.name for path in folder.iterdir()) == ["0", "1", "sweep.json"]
+    assert sorted(path.name for path in folder.iterdir()) == ["0", "1", "sweep.html", "sweep.json"]
     assert cli("verify", folder / "0").status == 0 and not list(folder.rglob("progress.json"))
     assert "has finished" in cli("run", f"resume={folder}").err
 

@@ -114,6 +114,7 @@ def test_it_imports_nothing_heavy(process, run):
         "import sys; from honesteval.app.cli import main\n"
         "for how in [], ['--json'], ['--format', 'latex'], ['--require', 'cls/Acc>0']:\n"
         "    assert main(['show', sys.argv[1], *how]) == 0\n"
+        "assert main(['runs', sys.argv[1] + '/..', '--sort', 'cls/Acc']) == 0\n"
         "heavy = {'torch', 'numpy', 'matplotlib', 'jinja2', 'mlflow', 'hydra'}\n"
         "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )

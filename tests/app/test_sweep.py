@@ -21,7 +21,21 @@ def test_a_sweep_is_a_parent_with_children_and_a_failing_job_stops_no_other(cli)
     assert {child.data.tags["mlflow.parentRunId"] for child in children} == {parent.info.run_id}
     assert [child.info.run_name.split()[0] for child in children] == ["digits_cnn", "digits_mlp"]
     attached = {file.path for file in client_of(store).list_artifacts(parent.info.run_id)}
-    assert {"comparison.json", "comparison.png", "sweep.json"} <= attached
+    assert {"comparison.json", "comparison.png", "sweep.json", "sweep.html"} <= attached
+    (page,) = Path("outputs").glob("*/sweep.html")
+    for shown in (page.read_text(), parent.data.tags["mlflow.note.content"]):
+        assert "Missing: job 0" in shown and "picked on the samples" in shown
+        assert "is worse than" in shown and "seeds are not covered" in shown
+
+
+def test_free_keys_name_the_rows_and_the_runs(cli):
+    pattern = "model.training_seed=${vars.run}", "model.name=net${vars.run}"
+    sweep = "-m", *pattern, "data.batch_size=50", "+vars.run=0,1", "hydra.sweep.dir=sweep"
+    assert cli("run", *sweep, "tracking=none", "evaluator.intervals=false").status == 0
+    table = json.loads(cli("table", "sweep", "--rows", "model.name", "--json").out)
+    assert table["rows"] == ["net0", "net1"]
+    assert he.load("sweep/1").provenance["name"].startswith("net1 digits test run=1 batch_size=50")
+    assert "<h1>vars.run=0,1</h1>" in Path("sweep/sweep.html").read_text()
 
 
 def test_a_sweep_says_when_two_splits_are_the_same_samples(cli, project):

@@ -1,10 +1,13 @@
 """What a run's own page says."""
 
+import re
+
 import pytest
 from helpers import blobs, client_of, runs_in
 
 import honesteval as he
 from honesteval._utils.tables import render
+from honesteval._utils.text import interval, number
 from honesteval.tracking import Tracking
 
 NOTE = "mlflow.note.content"
@@ -25,7 +28,7 @@ def test_a_run_shows_its_leading_metrics_and_its_checks(store, tracking, options
     options = {"logits": X, "tracking": {**tracking, "experiment": "pages"}, **options}
     accuracy = he.score(he.Classification(3), targets=Y, **options).metrics["cls/Acc"]
     note = runs_in(store, "pages")[-1].data.tags[NOTE]
-    assert f"{accuracy.value:.4f} | [{accuracy.ci[0]:.4f}, {accuracy.ci[1]:.4f}]" in note
+    assert f"{number(accuracy.value)} | {interval(accuracy.ci)}" in re.sub(" +", " ", note)
     assert words in note
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from urllib.parse import unquote
 
 import pytest
@@ -26,7 +27,7 @@ def score(tracking):
 @pytest.fixture
 def ui(cli, store, tracking, monkeypatch):
     """Runs the command up to the start of the server. Gives its outcome, and the views."""
-    monkeypatch.setattr("honesteval.app.commands.ui._serve", lambda *arguments: None)
+    monkeypatch.setattr("honesteval.app.commands.ui._serve", lambda *arguments: sys.exit(0))
 
     def run():
         where = ("--uri", tracking["uri"], "--experiment", tracking["experiment"])

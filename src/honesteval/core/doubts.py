@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from honesteval.core.checks import LATER_CHECKS
+from honesteval.core.checks import CHECK_CODES
 from honesteval.core.errors import warn
 from honesteval.core.score import Check
 
@@ -28,9 +28,10 @@ _PENDING: ContextVar[_Pending | None] = ContextVar("pending_doubts", default=Non
 def doubt(code: str, message: str) -> None:
     """Say why a number may be wrong, and name the option that settles it.
 
-    It is reported even with `checks=False`, and `strict=True` does not fail on it.
+    It is reported even with `checks=False`. `strict=True` fails on the `FIRST_CHECKS`, so those
+    are only for options that no released program can have used.
     """
-    assert code in LATER_CHECKS, f"{code} is not listed in core/checks.py"
+    assert code in CHECK_CODES, f"{code} is not listed in core/checks.py"
     pending, check = _pending(), Check(code, message)
     if pending is None:
         warn(message)

@@ -28,7 +28,7 @@ def varied_keys(runs: Iterable[Result]) -> list[str]:
 def values_of(runs: Mapping[str, Result], key: str) -> dict[str, str]:
     """`key` is an override, or a dotted key of the config or the provenance."""
     overrides = {name: overrides_of(run).get(key) for name, run in runs.items()}
-    if all(value is not None and "${" not in value for value in overrides.values()):
+    if all(value is not None and "$" not in value for value in overrides.values()):  # no ${...}
         return {name: str(value) for name, value in overrides.items()}
     values = {name: _recorded(run, key) for name, run in runs.items()}
     if all(value is None for value in values.values()):

@@ -36,7 +36,9 @@ def named(known: dict[str, Any], model: ModelConfig, data: DataConfig, net: Any)
     data_name = data.name or chosen.get("data") or file_name or known["data"]["name"]
     version = known["model"].get("version")
     words = [model_name, version and f"v{version}", data_name, data.split]
-    for override in known.get("overrides", ()):
+    swept = known.get("sweep", {}).get("values", {})
+    # The swept keys come first, since the end of a long name is cut off.
+    for override in sorted(known.get("overrides", ()), key=lambda o: o.split("=")[0] not in swept):
         key, _, value = override.replace("'", "").partition("=")
         is_pattern = "${vars." in value  # the variable itself is shown
         if not key.startswith("tracking") and key not in _SAYS_NOTHING_NEW and not is_pattern:

@@ -18,10 +18,11 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from honesteval._utils.process import environment_defaults, unwinding_on_sigterm
-from honesteval._utils.secrets import first_secret, masked
+from honesteval._utils.secrets import first_secret
 from honesteval.app.console import notice, print_result
 from honesteval.app.hydra import resuming, sweep
 from honesteval.app.hydra.arguments import BUILT_IN, Arguments, quoted
+from honesteval.app.hydra.resolve import given_overrides
 from honesteval.app.hydra.sweep_state import Launch, killed_sweep
 from honesteval.app.runs import OUTPUTS, launch_id
 from honesteval.core.errors import CheckFailed, InputError, unknown, warn
@@ -167,7 +168,7 @@ def _job(config: DictConfig, out: Path, parent: str | None, record: dict[str, An
                 saved, record, started_in = resuming.as_it_was_started(run, config, overrides)
                 with _working_in(started_in):
                     return run_job(saved, out, record, parent)
-        record = {**record, "choices": choices, "overrides": masked(overrides)}
+        record = {**record, "choices": choices, "overrides": given_overrides(hydra_config)}
         return run_job(config, out, record, parent, started_in)
     finally:
         with contextlib.suppress(OSError):  # Hydra made it; if it is empty, no run came of it

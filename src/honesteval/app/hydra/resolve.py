@@ -29,7 +29,8 @@ def resolved(config: Any) -> Any:
 def given_overrides(hydra_config: Any) -> list[str]:
     """As they were typed: read one by one, each `${...}` in them would be resolved."""
     words: Any = OmegaConf.to_container(hydra_config.overrides.task)
-    return [word.lstrip("+") for word in masked(words)]
+    # A sweeper hands them on to its jobs as $\{...\}.
+    return [re.sub(r"\\([{}])", r"\1", word.lstrip("+")) for word in masked(words)]
 
 
 def swept_keys(hydra_config: Any) -> list[str]:

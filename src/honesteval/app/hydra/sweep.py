@@ -123,7 +123,8 @@ class Sweep:
         self._state.save(self._launch)  # before MLflow has a parent, which would else be lost
         self._parent: Any = None
         with contextlib.suppress(InputError):  # each job reports it
-            self._open_parent(config, " ".join(["sweep", *overrides])[:120], stack)
+            words = sorted(overrides, key=lambda word: word.split("=")[0] not in self._launch.swept)
+            self._open_parent(config, " ".join(["sweep", *words])[:120], stack)
 
     def _refuse_finished(self, resumed: bool) -> None:
         earlier = self._state.launch()
@@ -216,7 +217,9 @@ class Sweep:
             return finish(self.folder, list(results.values()), self._analysis)
         if len(results) < 2:
             return []
-        title = " ".join(self._launch.overrides or ()) or self.folder.name
+        overrides = self._launch.overrides or ()
+        swept = [word for word in overrides if word.partition("=")[0] in self._launch.swept]
+        title = " ".join(swept or overrides) or self.folder.name
         files, description = write_summaries(self.folder, title, jobs, results)
         if self._parent is not None and description:
             self._parent.describe(description)

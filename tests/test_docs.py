@@ -40,3 +40,10 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
     assert page.stem == "README" or f"docs/{page.name}" in PAGES[0].read_text()
+
+
+def test_the_readmes_table_is_what_its_commands_print(cli):
+    assert cli("run", "experiment=methods", "hydra.sweep.dir=sweep", "tracking=none").status == 0
+    readme = PAGES[0].read_text()
+    (command,) = re.findall(r"^honesteval table outputs/sweep (.*)", readme, re.MULTILINE)
+    assert cli("table", "sweep", *shlex.split(command)).out in readme

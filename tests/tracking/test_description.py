@@ -28,7 +28,7 @@ def test_a_run_shows_its_leading_metrics_and_its_checks(store, tracking, options
     options = {"logits": X, "tracking": {**tracking, "experiment": "pages"}, **options}
     accuracy = he.score(he.Classification(3), targets=Y, **options).metrics["cls/Acc"]
     note = runs_in(store, "pages")[-1].data.tags[NOTE]
-    assert f"{number(accuracy.value)} | {interval(accuracy.ci)}" in re.sub(" +", " ", note)
+    assert f"{number(accuracy.value)} | &emsp;{interval(accuracy.ci)}" in re.sub(" +", " ", note)
     assert words in note
 
 

@@ -53,9 +53,19 @@ def describe(client: Any, run_id: str, markdown: str) -> None:
     tags = client.get_run(run_id).data.tags
     if tags.get(NOTE_TAG) and _digest(tags[NOTE_TAG]) != tags.get(_DIGEST_TAG):
         return
-    note = shortened(markdown)
+    note = shortened(_padded(markdown))
     both = [RunTag(NOTE_TAG, note), RunTag(_DIGEST_TAG, _digest(note))]
     client.log_batch(run_id, tags=both, synchronous=True)
+
+
+def _padded(markdown: str) -> str:
+    """MLflow leaves no room between a table's cells, so that their numbers would run together."""
+    lines = markdown.splitlines()
+    is_row = [line.startswith("| ") and bool(line.strip("|-: ")) for line in lines]
+    return "\n".join(
+        line.replace(" | ", " | &emsp;") if row else line
+        for line, row in zip(lines, is_row, strict=True)
+    )
 
 
 def shortened(markdown: str) -> str:

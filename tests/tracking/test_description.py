@@ -63,4 +63,4 @@ def test_a_long_table_is_cut_between_rows_and_says_so(store, tracking):
     note = client_of(store).get_run(run.id).data.tags[NOTE]
     *rows, blank, last = note.splitlines()
     assert 4900 < len(note) <= 5000 and not blank and "Cut short" in last
-    assert rows == table.splitlines()[: len(rows)]
+    assert [row.replace("&emsp;", "") for row in rows] == table.splitlines()[: len(rows)]

@@ -1,5 +1,6 @@
 """Cross-validation: from one file with a fold column, and from a run for each fold."""
 
+import itertools
 import json
 from statistics import mean, stdev
 
@@ -70,6 +71,26 @@ def test_folds_are_never_tested(cli, frame):
     table = table_of(cli)
     assert len(table["cells"]) == 4 and "nothing is tested" in table["caption"]
     assert not any(own["bold"] or own["against_best"] for own in table["cells"])
+
+
+@pytest.mark.parametrize(("ids", "n_samples"), [(None, 300), (np.arange(100) + 7, 100)])
+def test_folds_with_the_same_labels_are_still_folds(cli, ids, n_samples):
+    """Stratified ones without ids; or, with ids, one held-out set that all folds share."""
+    labels = np.repeat([0, 1], 50)
+    for model, fold in itertools.product("ab", range(3)):
+        guesses = labels ^ (np.arange(100) < 5 + fold + 30 * (model == "b"))
+        record = {"model": {"name": model}, "overrides": [f"vars.fold={fold}"]}
+        saved = {"ids": ids, "out": f"cv/{model}{fold}", "provenance": record}
+        he.score(he.Classification(2), targets=labels, predictions=guesses, **saved)
+    table = table_of(cli)
+    assert f"{n_samples} samples in 3 folds" in table["caption"]
+    assert not any(own["bold"] for own in table["cells"])
+    assert "Folds share training data" in cli("compare", "cv", "--group-by", "model").out
+
+
+def test_a_stray_cell_in_the_fold_column_is_pointed_out(cli, frame):
+    score_file(cli, frame.assign(fold=["n/a", *frame.fold[1:]]))
+    assert "the fold 'n/a' has only 1 row" in he.load("cv").checks[0].message
 
 
 def test_a_method_that_lacks_a_fold_has_no_cell(cli, frame):

@@ -87,5 +87,12 @@ def test_show_holds_every_run_to_a_gate_and_a_missing_one_fails(cli, outputs):
     assert cli("show", "outputs", "--require", "reg/MAE<=3").status == 1
 
 
+def test_a_run_that_lacks_the_metric_fails_by_name(cli, outputs):
+    he.score(he.Classification(2), targets=[0, 1], predictions=[0, 1], out=outputs / "other")
+    done = cli("show", "outputs", "--require", "reg/MAE<=3")
+    assert done.status == 1 and "outputs/other: failed: it has no reg/MAE" in done.err
+    assert cli("show", "outputs", "--require", "reg/MAF<=3").status == 2
+
+
 def test_compare_takes_a_folder_of_sweeps(cli, outputs):
     assert len(json.loads(cli("compare", "outputs", "--json").out)["pairs"]) == 2

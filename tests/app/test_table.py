@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from honesteval.comparison.differences import summary_of
 from honesteval.comparison.table.digits import decimal_places
 
 LABELS = {"first": np.arange(400) % 2, "second": np.arange(300) // 150}
-ODD_NAME = r"=p&or_|%#$^~\x{<b>"
+ODD_NAME = r"=p&or_|%#$^~\x{<b>β"
 MISTAKES = {"good": (40, 44, 36), "close": (42, 47, 39), ODD_NAME: (120, 128, 124)}
 
 
@@ -105,7 +106,7 @@ def test_the_latex_compiles_and_shows_the_names_as_typed(cli, sweep, tmp_path, p
     (tmp_path / "paper.tex").write_text("\n".join(paper))
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
-    assert "0.900 ± 0.010" in text and "=p&or" in text and "%#$" in text and "<b>" in text
+    assert "0.900 ± 0.010" in text and "=p&or" in text and "%#$" in text and "<b>β" in text
 
 
 @pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<")])
@@ -170,6 +171,28 @@ def test_other_definitions_are_named_and_left_out(cli, tmp_path):
     assert cli("table", "s", "--metrics", "cal/ECE").status == 2
 
 
+def test_group_by_keeps_data_sets_apart_that_share_their_labels(cli, tmp_path):
+    for place, (data, model) in enumerate(itertools.product(("clean", "fog"), "ab")):
+        job(tmp_path / f"s/{place}", model, 10 + 40 * place, data, labels=LABELS["first"])
+    groups = json.loads(cli("compare", "s", "--group-by", "model", "--json").out)["groups"]
+    assert [len(group["runs"]) for group in groups] == [1] * 4
+
+
+def test_other_corruptions_get_columns_and_captions_of_their_own(cli):
+    sweep = "-m", "data.corruptions=[noise]", "data.severities=[1],[5]", "hydra.sweep.dir=s"
+    assert cli("run", *sweep, "tracking=none", "evaluator.intervals=false").status == 0
+    table = json.loads(cli("table", "s", "--metrics", "Noisy=shift/*/cls/Acc", "--json").out)
+    for cell, job, level in zip(table["cells"], "01", "15", strict=True):
+        assert cell["mean"] == he.load(f"s/{job}").metrics[f"shift/noise{level}/cls/Acc"].value
+        assert f"Noisy on {cell['column']} is the mean over noise{level}." in table["caption"]
+
+
+def test_the_caption_names_what_is_in_percent(cli, tmp_path):
+    he.score(he.Classification(2), targets=[0, 1, 1], probs=[0.2, 0.9, 0.4], out=tmp_path / "r")
+    out = cli("table", "r", "--metrics", "cls/Acc,cls/NLL", "--percent").out
+    assert "In percent: cls/Acc." in " ".join(out.split())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -177,6 +200,7 @@ def test_other_definitions_are_named_and_left_out(cli, tmp_path):
         (["--metrics", "shift/*/cls/Acc"], "shift/*/cls/Acc"),
         (["--rows", "nothing"], "no run records"),
         (["--columns", "nothing"], "no run records"),
+        (["--folds", "--columns", "data.name"], "finds no folds"),
         (["--percent", "--json"], "Leave out --percent"),
         (["--plot", "t.doc"], "png"),
         (["absent"], "not a run folder"),

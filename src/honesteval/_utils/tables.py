@@ -21,11 +21,19 @@ _NUMERAL = re.compile(r"[+-]?(\d[\d,]*\.?\d*|\.\d+)([eE][+-]?\d+)?%?")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# pdfLaTeX knows no Greek or mathematical sign in text.
+_SIGNS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞"
+_SIGN_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq approx "
+    "infty"
+)
 _LATEX = str.maketrans(
     {
         **{char: "\\" + char for char in "&%$#_{}"},
         # In braces, or the \\ that ends the row above would take them for its own argument.
         **{char: "{" + char + "}" for char in "[]*"},
+        **{char: f"$\\{name}$" for char, name in zip(_SIGNS, _SIGN_NAMES.split(), strict=True)},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",

@@ -1,6 +1,5 @@
 """`compare --group-by`: the runs that share a key's value are the repeats of a method."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from honesteval._utils.tables import Block
 from honesteval.comparison.differences import Group, Pair
 from honesteval.comparison.metric_choice import refuse_unknown_metrics
 from honesteval.comparison.pairing import names_of
-from honesteval.comparison.sample_sets import sample_sets
+from honesteval.comparison.sample_sets import sample_sets, split_by
 from honesteval.comparison.study import Study, blocks_of, study_of
 from honesteval.core.result import Result
 from honesteval.runs.settings import data_name, values_of
@@ -50,10 +49,9 @@ def group_by(runs: Sequence[Result], key: str, metrics: Sequence[str] = ()) -> l
     values = values_of(named, key)
     refuse_unknown_metrics(named, metrics)
     found = []
-    for same_samples in sample_sets(named, values):
-        methods: dict[str, dict[str, Result]] = defaultdict(dict)
-        for name, run in same_samples.items():
-            methods[values[name]][name] = run
+    by_data = split_by(named, lambda name: data_name(named[name])).values()
+    for same_samples in (found for own in by_data for found in sample_sets(own, values)):
+        methods = split_by(same_samples, values.__getitem__)
         first = next(iter(same_samples.values()))
         split = recorded(first.provenance, "data.split")
         found.append(Grouped(key, data_name(first), split, study_of(methods, metrics)))

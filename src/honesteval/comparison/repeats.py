@@ -5,10 +5,28 @@ from collections.abc import Mapping
 import numpy as np
 
 from honesteval._utils.nested import recorded
+from honesteval.comparison.sample_sets import Named, split_by
 from honesteval.core.errors import listed
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
 from honesteval.runs.run import Run
+from honesteval.runs.settings import varied_keys
+
+# No training seed changes these, so runs that differ in them are no repeats.
+_OF_THE_METHOD = ("model.class", "model.layers", "evaluation.task", "hardware.precision")
+
+
+def kinds_of(runs: Mapping[str, Result]) -> list[Named]:
+    """The runs that could be repeats of one another."""
+
+    def kind(name: str) -> str:
+        return repr([recorded(runs[name].provenance, key) for key in _OF_THE_METHOD])
+
+    return list(split_by(runs, kind).values())
+
+
+def fold_keys_of(runs: Mapping[str, Result]) -> list[str]:
+    return [key for key in varied_keys(runs.values()) if key.rpartition(".")[2] == "fold"]
 
 
 def distinct_runs(runs: Mapping[str, Result]) -> tuple[dict[str, Result], list[str]]:
@@ -27,6 +45,16 @@ def distinct_runs(runs: Mapping[str, Result]) -> tuple[dict[str, Result], list[s
         "repeats of its training. `seed` does not retrain a model: give each run its checkpoint."
         for first, others in twins.items()
     ]
+    if len(kinds := kinds_of(kept)) > 1:
+        notices.append(
+            f"{listed(next(iter(kind)) for kind in kinds)} differ in their network, precision or "
+            "task options, and yet are averaged as repeats of one method."
+        )
+    if keys := fold_keys_of(kept):
+        notices.append(
+            f"{listed(kept, 3)} differ in {keys[0]}. Folds share training data, so a verdict that "
+            "takes them for repeats is too sure. honesteval table shows them without a test."
+        )
     return kept, notices
 
 

@@ -1,7 +1,7 @@
 """Which runs were measured on the same samples, and so may stand in one column."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,28 @@ def sample_sets(runs: Mapping[str, Result], method_of: Mapping[str, str]) -> lis
             sets.append({name: run for name, run in runs.items() if any(name in s for s in alike)})
         else:
             sets += alike
-    return sets
+    return [part for found in sets for part in _by_further_sets(found, method_of)]
+
+
+def split_by(runs: Mapping[str, Result], label: Callable[[str], str]) -> dict[str, Named]:
+    """`label` takes a run's name."""
+    found: dict[str, Named] = defaultdict(dict)
+    for name, run in runs.items():
+        found[label(name)][name] = run
+    return dict(found)
+
+
+def _by_further_sets(runs: Named, method_of: Mapping[str, str]) -> list[Named]:
+    """One method's runs under other corruptions or OOD sets are no repeats of one another."""
+
+    def further_sets(name: str) -> str:
+        sets = recorded(runs[name].provenance, "data.sets") or ()
+        return repr(sorted(own for own in sets if own.startswith(("shift", "ood"))))
+
+    methods = split_by(runs, method_of.__getitem__).values()
+    if all(len(split_by(own, further_sets)) == 1 for own in methods):
+        return [runs]
+    return list(split_by(runs, further_sets).values())
 
 
 def _source(run: Result) -> list[Any]:

@@ -8,6 +8,8 @@ from honesteval.app.console import FAILED, notice
 from honesteval.app.listing import folder_of, listing
 from honesteval.app.run_search import find_runs, holds_runs
 from honesteval.app.runs import open_run
+from honesteval.core.errors import InputError
+from honesteval.core.result import Result
 from honesteval.core.summary import caution_lines
 from honesteval.report.gates import Gate, gated_scores
 from honesteval.report.scores import metric_rows, summary_tables
@@ -54,12 +56,24 @@ def run(args: argparse.Namespace) -> int:
     return 0 if all(met for met, _ in verdicts) else FAILED
 
 
+def _judged(gate: Gate, runs: list[Result]) -> list[tuple[str, bool, str]]:
+    """A run that lacks the metric fails. If all lack it, it is mistyped."""
+    verdicts, lacks = [], []
+    for run in runs:
+        try:
+            verdicts.append((folder_of(run), *gate.judge(gated_scores(run))))
+        except InputError as error:
+            lacks.append(error)
+            verdicts.append((folder_of(run), False, f"failed: it has no {gate.name}"))
+    if len(lacks) == len(runs):
+        raise lacks[0]
+    return verdicts
+
+
 def _show_all(args: argparse.Namespace, gates: list[Gate]) -> int:
     """Every run must meet the gates, and one that is missing does not."""
     found = find_runs([args.run])
-    verdicts = [
-        (folder_of(run), *gate.judge(gated_scores(run))) for run in found.runs for gate in gates
-    ]
+    verdicts = [verdict for gate in gates for verdict in _judged(gate, found.runs)]
     print(listing(found.runs, "json" if args.json else args.format), flush=True)
     for line in (*found.missing_lines, *(f"{folder}: {line}" for folder, _, line in verdicts)):
         notice(line)

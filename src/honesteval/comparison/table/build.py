@@ -47,7 +47,7 @@ def build_table(
     if not builder.columns:
         raise InputError(
             f"no column can be made. {' '.join(builder.notes)}\n"
-            "Evaluate the runs alike, or give them the same definitions with honesteval rescore."
+            "Evaluate the runs alike; where only definitions differ, honesteval rescore will do."
         )
     row_names = list(dict.fromkeys(grid.row_of.values()))
     cautions = {
@@ -101,7 +101,7 @@ class _Builder:
                 metric=metric,
                 label=label,
                 split=recorded(firsts[0].provenance, "data.split"),
-                n_samples=sum(run.provenance["data"]["n_samples"] for run in firsts),
+                n_samples=cross_validation.n_samples(firsts),
                 cells={},
                 averaged=_averaged(runs, metric),
             )
@@ -153,6 +153,8 @@ class _Builder:
                 self.notes.append(
                     f"{row} has the same weights on several folds, so it was not cross-validated."
                 )
+        if not folds:
+            self.notes.append("No method has all folds, as where each was split in its own way.")
         for column in blank:
             spreads = {
                 row: cross_validation.over_runs(own, column.metric) for row, own in folds.items()

@@ -14,8 +14,11 @@ def caption(table: Table, bold: str = "Bold", percent: bool = False) -> str:
     """`bold` is the name of that mark in the format at hand."""
     cells = [cell for column in table.columns for cell in column.cells.values()]
     sentences = [_samples(table), *_spreads(table.columns), *_patterns(table.columns)]
-    if percent:
-        sentences.append("Fractions are in percent.")
+    scaled = [own.label for own in table.columns if percent and own.definition.unit == "fraction"]
+    if len(scaled) == len(table.columns):
+        sentences.append("Values are in percent.")
+    elif scaled:
+        sentences.append(f"In percent: {listed(dict.fromkeys(scaled), len(scaled))}.")
     if any(column.definition.higher_is_better is not None for column in table.columns):
         sentences.append("An arrow points to what is better.")
     if tested := [column for column in table.columns if column.best is not None]:
@@ -77,7 +80,11 @@ def _patterns(columns: Sequence[Column]) -> list[str]:
             # What the keys share around the pattern's stars says nothing new.
             before, after = column.metric.partition("*")[0], column.metric.rpartition("*")[2]
             names = [key.removeprefix(before).removesuffix(after) for key in column.averaged]
-            sentences.append(f"{column.label} is the mean over {listed(names, 12)}.")
+            is_alike = all(
+                c.averaged == column.averaged for c in columns if c.label == column.label
+            )
+            name = column.label if is_alike else column.title
+            sentences.append(f"{name} is the mean over {listed(names, 12)}.")
     return list(dict.fromkeys(sentences))
 
 

@@ -76,6 +76,13 @@ def pooled(folds: Sequence[Named], metric: str) -> Summary | str:
     return summary_of_one(score)
 
 
+def n_samples(folds: Sequence[Result]) -> int:
+    """Of a run on each fold. A test set that they share counts once."""
+    total: int = sum(run.provenance["data"]["n_samples"] for run in folds)
+    shared = _shared_samples(folds) if len(folds) > 1 else 0
+    return round(total * (1 - shared)) if shared > _MOST_SHARED else total
+
+
 def _shared_samples(runs: Sequence[Result]) -> float:
     """By their inputs, or else by their ids, where those are more than positions."""
     samples = [Run.of(run).predictions.identity(TEST) for run in runs]

@@ -1,13 +1,15 @@
 """In which row and under which data set each run stands."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from honesteval._utils.nested import recorded
 from honesteval.comparison.pairing import names_of
-from honesteval.comparison.sample_sets import Named, sample_sets
+from honesteval.comparison.repeats import fold_keys_of, kinds_of
+from honesteval.comparison.sample_sets import Named, sample_sets, split_by
 from honesteval.core.errors import InputError, listed
+from honesteval.core.folds import fold_column
 from honesteval.core.result import Result
 from honesteval.runs.settings import (
     NOT_SET,
@@ -17,9 +19,6 @@ from honesteval.runs.settings import (
     values_of,
     varied_keys,
 )
-
-# No training seed changes these, so runs that differ in them are no repeats.
-_OF_THE_METHOD = ("model.class", "model.layers", "evaluation.task", "hardware.precision")
 
 
 class DataSet(NamedTuple):
@@ -35,7 +34,7 @@ class Grid(NamedTuple):
     notes: list[str]
 
     def methods(self, runs: Named) -> dict[str, Named]:
-        return _split(runs, self.row_of.__getitem__)
+        return split_by(runs, self.row_of.__getitem__)
 
 
 def arrange(runs: Named, rows: Sequence[str], columns: Sequence[str], folds: bool) -> Grid:
@@ -45,42 +44,33 @@ def arrange(runs: Named, rows: Sequence[str], columns: Sequence[str], folds: boo
     data_of = _labels(runs, columns) or {name: data_name(run) for name, run in runs.items()}
     headings = {
         heading: sample_sets(own, row_of)
-        for heading, own in _split(runs, data_of.__getitem__).items()
+        for heading, own in split_by(runs, data_of.__getitem__).items()
     }
     sets = [own for parts in headings.values() for own in parts]
     if not rows:
         row_of = _without_mixed_methods(runs, row_of, sets)
     notes = []
-    if folds or (not columns and _sweeps_folds(runs, sets)):
-        if not columns and len(sets) == len(headings):  # as where each fold is a file
-            headings = {"": sets}
-        data_sets = [_cross_validation(heading, parts) for heading, parts in headings.items()]
+    fold_keys = [key for key in fold_keys_of(runs) if key not in (*rows, *columns)]
+    if folds or fold_keys:
+        if not columns and len(sets) == len(headings) and _are_one_fold_each(sets, fold_keys):
+            headings = {"": sets}  # as where each fold is a file
+        data_sets = [
+            _cross_validation(heading, _by_fold(parts, fold_keys))
+            for heading, parts in headings.items()
+        ]
+        if folds:
+            _refuse_one_fold(runs, data_sets)
     else:
         data_sets = [own for item in headings.items() for own in _told_apart(*item)]
         notes = [_why_apart(*item) for item in headings.items() if len(item[1]) > 1]
-    cells = [own for found in sets for own in _split(found, row_of.__getitem__).values()]
+    parts = [part for own in data_sets for part in own.parts]
+    cells = [own for part in parts for own in split_by(part, row_of.__getitem__).values()]
     return Grid(row_of, data_sets, notes + _about_repeats(cells))
-
-
-def _split(runs: Named, label: Callable[[str], str]) -> dict[str, Named]:
-    found: dict[str, Named] = defaultdict(dict)
-    for name, run in runs.items():
-        found[label(name)][name] = run
-    return dict(found)
 
 
 def _labels(runs: Named, keys: Sequence[str]) -> dict[str, str]:
     values = [values_of(runs, key) for key in keys]
     return {name: ", ".join(own[name] for own in values) for name in runs} if keys else {}
-
-
-def _kinds(runs: Named) -> list[Named]:
-    """The runs that could be repeats of one another."""
-
-    def kind(name: str) -> str:
-        return repr([recorded(runs[name].provenance, key) for key in _OF_THE_METHOD])
-
-    return list(_split(runs, kind).values())
 
 
 def _telling_keys(groups: Sequence[Named]) -> list[str]:
@@ -102,19 +92,36 @@ def _without_mixed_methods(
     """A sweep over a network's width or its post-processing leaves the model's name as it is."""
     keys: dict[str, list[str]] = defaultdict(list)
     for same_samples in sets:
-        for row, own in _split(same_samples, row_of.__getitem__).items():
-            keys[row] += [key for key in _telling_keys(_kinds(own)) if key not in keys[row]]
+        for row, own in split_by(same_samples, row_of.__getitem__).items():
+            keys[row] += [key for key in _telling_keys(kinds_of(own)) if key not in keys[row]]
     labels = {n: _with_settings(row_of[n], run, keys[row_of[n]]) for n, run in runs.items()}
     for same_samples in sets:
-        for own in _split(same_samples, labels.__getitem__).values():
-            for number, kind in enumerate(_kinds(own)[1:], start=2):
+        for own in split_by(same_samples, labels.__getitem__).values():
+            for number, kind in enumerate(kinds_of(own)[1:], start=2):
                 labels |= {name: f"{labels[name]} (variant {number})" for name in kind}
     return labels
 
 
-def _sweeps_folds(runs: Named, sets: Sequence[Named]) -> bool:
-    keys = [key for key in varied_keys(runs.values()) if key.rpartition(".")[2] == "fold"]
-    return any(key in _telling_keys(sets) for key in keys)
+def _are_one_fold_each(sets: Sequence[Named], keys: Sequence[str]) -> bool:
+    return len(_by_fold(sets, keys)) == len(sets)
+
+
+def _by_fold(sets: Sequence[Named], keys: Sequence[str]) -> list[Named]:
+    """Stratified folds can have the same labels, and all folds can share a held-out test set."""
+    parts: list[Named] = []
+    for runs in sets:
+        fold_of = {name: _with_settings("", run, keys) for name, run in runs.items()}
+        parts += split_by(runs, fold_of.__getitem__).values()
+    return parts
+
+
+def _refuse_one_fold(runs: Named, data_sets: Sequence[DataSet]) -> None:
+    has_column = any(fold_column(run.provenance) for run in runs.values())
+    if not has_column and all(len(own.parts) == 1 for own in data_sets):
+        raise InputError(
+            f"--folds finds no folds: nothing tells the samples of {listed(runs, 3)} apart.\n"
+            "Score them with ids, or sweep a key that is called fold, such as vars.fold."
+        )
 
 
 def _cross_validation(heading: str, folds: list[Named]) -> DataSet:
@@ -149,16 +156,10 @@ def _why_apart(heading: str, sets: Sequence[Named]) -> str:
 
 def _about_repeats(cells: Sequence[Named]) -> list[str]:
     """Nothing in a run shows whether its checkpoint is another seed or another method."""
-    notes = []
-    if keys := list(dict.fromkeys(key for own in cells for key in varied_keys(own.values()))):
-        notes.append(
-            f"Runs that differ in {listed(keys)} count as repeats. To give them rows of their own, "
-            f"use: honesteval table --rows model,{keys[0]}"
-        )
-    for own in cells:
-        if len(kinds := _kinds(own)) > 1:
-            notes.append(
-                f"{listed(next(iter(kind)) for kind in kinds)} differ in their network, precision "
-                "or task options, and yet are averaged in one row."
-            )
-    return notes
+    keys = list(dict.fromkeys(key for own in cells for key in varied_keys(own.values())))
+    if not keys:
+        return []
+    return [
+        f"Runs that differ in {listed(keys)} count as repeats. To give them rows of their own, "
+        f"use: honesteval table --rows model,{keys[0] if len(keys) == 1 else 'KEY'}"
+    ]

@@ -128,6 +128,14 @@ def _add_folds(file: PredictionFile, name: str, folds: Array) -> None:
         )
     file.arguments["metadata"] = {**file.arguments.get("metadata", {}), name: folds}
     file.use("fold", [name])
+    sizes = np.bincount(fold)
+    if 20 * sizes.min() < np.median(sizes):
+        message = (
+            f"the fold {str(distinct[sizes.argmin()])!r} has only {counted(sizes.min(), 'row')}, "
+            "and counts as much as any other in the mean over folds. If it is a missing value or "
+            "a slip, correct it."
+        )
+        doubt("ambiguous-rows", message)
     if "groups" in file.arguments:
         groups, group = np.unique(file.arguments["groups"], return_inverse=True)
         folds_of_group = np.bincount(np.unique(group * len(distinct) + fold) // len(distinct))

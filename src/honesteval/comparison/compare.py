@@ -208,10 +208,8 @@ def _slices(
     folds = [column for run in (a, b) if (column := fold_column(run.provenance))]
     for key, overall in compared.items():
         if key in first and key in second and any(slice_columns(first[key].rows)):
-            rows, metrics = (
-                (first[key].rows, second[key].rows),
-                (first[key].metric, second[key].metric),
-            )
+            rows = first[key].rows, second[key].rows
+            metrics = first[key].metric, second[key].metric
             return slice_differences(*rows, metrics, overall, folds, seed, advance)
     return {}
 

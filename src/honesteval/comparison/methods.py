@@ -56,10 +56,10 @@ class Methods:
         runs = self.runs[method]
         if reason := why_no_mean(runs, metric):
             return reason
-        summary = spread_of(list(runs.values()), metric)
         first = next(iter(runs.values()))
         if len(runs) == 1 and metric in first.metrics:
             return summary_of_one(first.metrics[metric])
+        summary = spread_of(list(runs.values()), metric)
         parts = self.other_samples(runs, metric) or self._parts(method, metric)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             found = parts if isinstance(parts, str) else method_interval(parts, self._seed)

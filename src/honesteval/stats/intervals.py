@@ -28,6 +28,7 @@ from honesteval.stats.shares import class_shares, is_exact, mean_share, share_en
 METHODS_VERSION = 2  # saved with a run, so that `verify` knows whose intervals it can recompute
 DELONG = "DeLong et al. (1988)"
 BOOTSTRAP_T = "bootstrap-t (Hall 1992)"
+NO_SPREAD = "every resample gives the same, which shows nothing of what other samples could give"
 
 Estimates = dict[str, Estimate | str]  # or why there is none
 
@@ -132,7 +133,7 @@ def resampled_interval(own: Resampled, seed: int) -> Estimate | str:
     caution = cautions.unequal_groups(rows) or caution_of(own)
     estimate = Estimate(value, ends, method, caution).within(metric.bounds, *reached)
     if estimate.ci[0] == estimate.ci[1]:
-        return "every resample gives the same, which shows nothing of what other samples could give"
+        return NO_SPREAD
     return estimate
 
 

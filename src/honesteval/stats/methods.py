@@ -13,7 +13,7 @@ from honesteval.core.arrays import ratio
 from honesteval.stats import bootstrap, cautions
 from honesteval.stats.bootstrap import Moves, Noise, Resampled
 from honesteval.stats.estimate import TAIL, Estimate, student, student_quantile
-from honesteval.stats.intervals import caution_of, resampled_interval
+from honesteval.stats.intervals import NO_SPREAD, caution_of, resampled_interval
 from honesteval.stats.paired import resampled_difference
 from honesteval.stats.resampling import degrees_of_freedom
 
@@ -84,7 +84,7 @@ def _plain(value: float, moves: Moves, parts: Sequence[Resampled]) -> Estimate |
     if reason := bootstrap.why_undefined(moves):
         return reason
     if moves.error == 0:
-        return "every resample gives the same, which shows nothing of what other samples could give"
+        return NO_SPREAD
     bias = moves.noise.most_bias if moves.noise else moves.bias
     ends = bootstrap.allowing_for_bias(student(value, moves.error, _freedom(parts)), bias)
     return Estimate(value, ends, "Student's t with a bootstrap variance (Efron 1979)")

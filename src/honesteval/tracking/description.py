@@ -60,12 +60,11 @@ def describe(client: Any, run_id: str, markdown: str) -> None:
 
 def _padded(markdown: str) -> str:
     """MLflow leaves no room between a table's cells, so that their numbers would run together."""
-    lines = markdown.splitlines()
-    is_row = [line.startswith("| ") and bool(line.strip("|-: ")) for line in lines]
-    return "\n".join(
-        line.replace(" | ", " | &emsp;") if row else line
-        for line, row in zip(lines, is_row, strict=True)
-    )
+    lines = []
+    for line in markdown.splitlines():
+        is_row = line.startswith("| ") and line.strip("|-: ")  # and not the rule under a header
+        lines.append(line.replace(" | ", " | &emsp;") if is_row else line)
+    return "\n".join(lines)
 
 
 def shortened(markdown: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from honesteval._utils.secrets import mask_text
 from honesteval.core.errors import InputError, listed
-from honesteval.tracking.store import Store
+from honesteval.tracking.store import Store, cause_of
 
 _BY_ALIAS = re.compile(r"models:/(?P<name>[^/]+)@(?P<alias>[^/@]+)")
 _BY_VERSION = re.compile(r"models:/(?P<name>[^/]+)/(?P<version>[^/]+)")
@@ -82,7 +82,7 @@ class Registry:
             except Exception as error:  # each kind of storage has errors of its own
                 raise InputError(
                     f"the files of {found.name} cannot be copied from {mask_text(found.location)} "
-                    f"({_cause(error)}).\nCheck that they are still there, and can be read from "
+                    f"({cause_of(error)}).\nCheck that they are still there, and can be read from "
                     "this machine."
                 ) from error
 
@@ -105,7 +105,7 @@ def _reading(store: Store) -> Iterator[Any]:
         raise
     except Exception as error:
         raise InputError(
-            f"the MLflow store {mask_text(store.uri)} cannot be read ({_cause(error)}).\n"
+            f"the MLflow store {mask_text(store.uri)} cannot be read ({cause_of(error)}).\n"
             f"Check that it is up and lets you in, or set {_OTHER_STORE} to another."
         ) from error
 
@@ -216,7 +216,3 @@ def _or_none(get: Callable[..., Any], *keys: Any) -> Any:
         if getattr(error, "error_code", None) != "RESOURCE_DOES_NOT_EXIST":
             raise
         return None
-
-
-def _cause(error: Exception) -> str:
-    return mask_text(" ".join((str(error) or type(error).__name__).split()))[:200].rstrip(".")

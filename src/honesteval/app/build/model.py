@@ -9,7 +9,6 @@ import torch
 
 from honesteval._utils.nested import merged
 from honesteval.app.build.config import ModelConfig, call_source
-from honesteval.app.build.registered import Fetcher
 from honesteval.app.build.targets import built, source_named
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
@@ -19,20 +18,19 @@ from honesteval.ensembles import Ensemble, MCDropout
 from honesteval.sources.models.checkpoints import load_weights
 from honesteval.sources.models.mlflow_models import Fetch
 from honesteval.sources.parts import ModelParts
-from honesteval.tracking.registry import Registry
 
 
-def build_model(config: ModelConfig, fetch: Fetch | None = None) -> ModelParts:
+def build_model(config: ModelConfig, fetch: Fetch | None) -> ModelParts:
     """The parts' `checkpoint` is the file of weights that was loaded, if there was just one.
 
-    `fetch` copies a model from MLflow; by default from the store of the environment.
+    `fetch` copies a model from MLflow, and is None for any other source.
     """
     if "_target_" in config.options:  # the network's own config, as a training project has it
         config = replace(config, options={"net": config.options})
     named = [config.checkpoint] if isinstance(config.checkpoint, str) else config.checkpoint or []
     if config.is_whole:
         files = [Path(name).expanduser() for name in named]
-        return _whole_networks(config, files, fetch or Fetcher(Registry()))
+        return _whole_networks(config, files, fetch)
     parts = _built(config, bool(named))
     paths = [Path(name).expanduser() for name in named] or [p for p in [parts.checkpoint] if p]
     is_module = isinstance(parts.net, torch.nn.Module)
@@ -61,7 +59,7 @@ def build_model(config: ModelConfig, fetch: Fetch | None = None) -> ModelParts:
     return parts
 
 
-def _whole_networks(config: ModelConfig, files: list[Path], fetch: Fetch) -> ModelParts:
+def _whole_networks(config: ModelConfig, files: list[Path], fetch: Fetch | None) -> ModelParts:
     """Those of `exported` and `mlflow`, into which nothing is loaded."""
     unfit = ["checkpoint_key", "ignore_tensors"]
     if config.source == "mlflow":

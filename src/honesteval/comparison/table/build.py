@@ -95,13 +95,14 @@ class _Builder:
         ]:
             self.notes.append(f"No run of {listed(absent)} is on {data.name or 'these samples'}.")
         firsts = [next(iter(part.values())) for part in data.parts]
+        n_samples = cross_validation.n_samples(firsts)
         blank = [
             Column(
                 data=data.name,
                 metric=metric,
                 label=label,
                 split=recorded(firsts[0].provenance, "data.split"),
-                n_samples=cross_validation.n_samples(firsts),
+                n_samples=n_samples,
                 cells={},
                 averaged=_averaged(runs, metric),
             )
@@ -145,8 +146,9 @@ class _Builder:
         }
         for row, runs in runs_of.items():
             if len(folds[row]) < len(data.parts):
+                incomplete = folds.pop(row)
                 self.notes.append(
-                    f"{row} has runs on only {len(folds.pop(row))} of {len(data.parts)} folds "
+                    f"{row} has runs on only {len(incomplete)} of {len(data.parts)} folds "
                     f"({listed(runs)}), so its cells are empty."
                 )
             elif len(distinct_runs(runs)[0]) < len(runs):

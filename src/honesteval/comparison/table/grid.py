@@ -76,7 +76,8 @@ def _labels(runs: Named, keys: Sequence[str]) -> dict[str, str]:
 def _telling_keys(groups: Sequence[Named]) -> list[str]:
     """The overrides that have one value within each group, and differ between them."""
     varied = varied_keys(run for group in groups for run in group.values())
-    keys = [key for key in varied if not any(key in varied_keys(own.values()) for own in groups)]
+    within = {key for group in groups for key in varied_keys(group.values())}
+    keys = [key for key in varied if key not in within]
     return [key for key in keys if key != "model.checkpoint"] or keys
 
 

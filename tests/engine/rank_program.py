@@ -98,6 +98,8 @@ if __name__ == "__main__":
     dist.init_process_group("gloo", (folder / "meeting").as_uri(), rank=rank, world_size=world)
     {"counts": counts, "own_loop": own_loop, "death": death}[scene](rank, world, folder)
     group = weakref.ref(dist.group.WORLD)
+    # A DistributedDataParallel model holds the group, in a cycle. It goes first: as the group's
+    # last owner, it can deadlock torch's gloo.
+    gc.collect()
     dist.destroy_process_group()
-    gc.collect()  # a DistributedDataParallel model holds the group, in a cycle
     assert group() is None, "the group's threads are still running, and may abort the exit"

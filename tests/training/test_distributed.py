@@ -16,8 +16,6 @@ from honesteval.examples.digits import cnn
 from honesteval.training import CheckpointSaver, EvaluatorHook, FinalEvaluator, Hooks
 
 def train(rank):
-    meeting = pathlib.Path("meeting").absolute().as_uri()
-    torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=2)
     model = torch.nn.parallel.DistributedDataParallel(cnn())
     optimiser = torch.optim.Adam(model.parameters(), 1e-2)
     hook = EvaluatorHook(evaluator(distributed=True), loader("val", 101), select="cls/NLL")
@@ -30,9 +28,15 @@ def train(rank):
         hooks.after_epoch(model)
     hooks.after_train(model)
     pathlib.Path(f"{rank}.json").write_text(json.dumps(hook.history))
+
+def main(rank):
+    meeting = pathlib.Path("meeting").absolute().as_uri()
+    torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=2)
+    train(rank)
+    # Only once the DDP model is freed: as the group's last owner, it can deadlock torch's gloo.
     torch.distributed.destroy_process_group()
 
-torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+torch.multiprocessing.start_processes(main, nprocs=2, start_method="fork")
 """
 
 

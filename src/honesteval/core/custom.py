@@ -173,6 +173,19 @@ def _on_each_resample(call: Callable[[Fields], Any], draw: Draw) -> Floats:
     return np.array([float(call(take(draw.rows, index))) for index in drawn])
 
 
+def _prefix(panel: Panel) -> str:
+    return "" if panel.source == TEST else f"{panel.source}/"
+
+
+def without_keys(panel: Panel, names: Sequence[str]) -> Panel:
+    """Without the default metrics that are younger than users' own of these names."""
+    if panel.source is None or not names:
+        return panel
+    taken = {_prefix(panel) + name for name in names}
+    kept = [own for own in panel.metrics if not (own.form.yields_key and own.key in taken)]
+    return Panel(panel.rows, kept, panel.source)
+
+
 def custom_panels(
     metrics: Sequence[CustomMetric], panels: Sequence[Panel], saved: Predictions
 ) -> list[Panel]:
@@ -182,6 +195,5 @@ def custom_panels(
         if panel.source is not None:
             table = saved.table(panel.source)
             table = take(table, np.isin(table["ids"], panel.rows["ids"]))
-            prefix = "" if panel.source == TEST else f"{panel.source}/"
-            made += [_panel(metric, table, prefix) for metric in metrics]
+            made += [_panel(metric, table, _prefix(panel)) for metric in metrics]
     return made

@@ -33,3 +33,5 @@ class Form:
     caution: Callable[[Rows], str | None] = lambda rows: None
     # It is a user's function of the whole set, of which nothing is known.
     is_opaque: bool = False
+    # It became a default after the first release, so a user's metric of its key displaces it.
+    yields_key: bool = False

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 WEIGHTED = "Each sample counts by its sample weight."  # ends the definition of such a number
+AT_FITTED_THRESHOLD = "At the threshold that was fitted on the calibration set."
+# A threshold belongs to the model and not to the metric, so numbers compare across these sentences.
+_THRESHOLD = re.compile(
+    rf" ((?:Class \d+|A label) is predicted above probability .+?\.(?= |$)|{AT_FITTED_THRESHOLD})"
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,21 @@ class Definition:
     averaging: str = "micro"
     ignored_labels: tuple[int, ...] = ()
     version: int = 1
+
+
+def at_threshold(subject: str, probability: float | str) -> str:
+    """The sentence of a definition for a given threshold. `subject` is "Class N" or "A label"."""
+    return f"{subject} is predicted above probability {probability}."
+
+
+def threshold_of(definition: Definition) -> str:
+    """Its sentence on the threshold, if it has one."""
+    found = _THRESHOLD.search(definition.text)
+    return found[1] if found else ""
+
+
+def without_threshold(definition: Definition) -> Definition:
+    return replace(definition, text=_THRESHOLD.sub("", definition.text))
 
 
 @dataclass(frozen=True)

@@ -90,21 +90,12 @@ class Cells:
 def binless_errors(cells: Callable[[Rows], Cells], n_bins: int) -> list[Metric]:
     """`cal/aECE` and `cal/SmECE`. Resamples keep the cuts and the bandwidth of the whole set."""
 
-    def adaptive(draw: Draw) -> Floats:
-        these = draw.rows.once(cells)
-        to_pieces, to_bins = draw.rows.once(_equal_counts, cells, n_bins)
-        return ratio(these.add_up(to_pieces, draw) @ to_bins, these.size(draw)[:, None])
-
     def smooth(draw: Draw) -> Floats:
         return _smoothed(draw.once(_spectrum, cells), draw.rows.once(_bandwidth, cells))
 
-    equal_counts = calibration_error(
-        "cal/aECE",
-        f"As cal/ECE, over {n_bins} bins of equal count; tied samples share their accuracy.",
-        adaptive,
-    )
+    text = f"As cal/ECE, over {n_bins} bins of equal count; tied samples share their accuracy."
     return [
-        replace(equal_counts, weighted=False),
+        equal_count_error("cal/aECE", text, cells, n_bins),
         calibration_error(
             "cal/SmECE",
             "Smooth ECE (Błasiok and Nakkiran): residuals under a Gaussian kernel reflected at "
@@ -112,6 +103,15 @@ def binless_errors(cells: Callable[[Rows], Cells], n_bins: int) -> list[Metric]:
             smooth,
         ),
     ]
+
+
+def equal_count_error(key: str, text: str, cells: Callable[[Rows], Cells], n_bins: int) -> Metric:
+    def residuals(draw: Draw) -> Floats:
+        these = draw.rows.once(cells)
+        to_pieces, to_bins = draw.rows.once(_equal_counts, cells, n_bins)
+        return ratio(these.add_up(to_pieces, draw) @ to_bins, these.size(draw)[:, None])
+
+    return replace(calibration_error(key, text, residuals), weighted=False)
 
 
 def _equal_counts(rows: Rows, cells: Callable[[Rows], Cells], n_bins: int) -> tuple[Tally, Floats]:
@@ -175,13 +175,16 @@ def _bin_tallies(rows: Rows, n_bins: int) -> list[Tally]:
 
 
 def sample_cells(rows: Rows) -> Cells:
-    above = rows.once(tie_groups, "certainty")
-    confidence = rows["confidence"]
+    return unit_cells(rows.once(tie_groups, "certainty"), rows["confidence"], ~rows["error"])
+
+
+def unit_cells(above: Array, confidence: Array, came_true: Array) -> Cells:
+    """A cell for each unit. `above` is how many distinct confidences lie above its own."""
     return Cells(
         above.max() - above,
-        np.ones(rows.n),
+        np.ones(len(above)),
         confidence,
-        ~rows["error"] - confidence,
+        came_true - confidence,
         lambda tally, draw: tally(draw),
         lambda draw: draw.size,
     )

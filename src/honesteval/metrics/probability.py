@@ -23,6 +23,11 @@ def two_columns(scores: Array, kind: str) -> Array:
     return np.concatenate([np.where(certain, -np.inf, 0), np.where(certain, 0, scores)], axis=-1)
 
 
+def sigmoid(logits: Array) -> Floats:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits.astype(np.float64)))
+
+
 def logsumexp(values: Array, axis: int = -1) -> Floats:
     values = values.astype(np.float64, copy=False)
     top = values.max(axis=axis, keepdims=True)

@@ -1,5 +1,6 @@
 """Telling positives from negatives by a score: binary classes, and out-of-distribution inputs."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -15,6 +16,7 @@ from honesteval.metrics.selective import percent
 
 Positives = Callable[[Draw], Cumulative]  # positives, from the highest score down
 DEFAULTS = ("AUROC", "AUPR", "FPR95")
+ONE_SIDE = "it needs both positive and negative samples, and one kind is absent"
 _TINY = 1e-300  # where nothing is ranked yet, there is no event either
 
 
@@ -34,6 +36,66 @@ def fpr_at(ranks: Cumulative, tpr: float) -> Floats:
     cell = (ranks.events_so_far >= tpr * (1 - SLACK) * positives[:, None]).argmax(axis=1)
     false_alarms = at(ranks.units_so_far, cell) - at(ranks.events_so_far, cell)
     return ratio(false_alarms, (ranks.units_so_far[:, -1] - positives) * (positives > 0))
+
+
+def tpr_at(ranks: Cumulative, fpr: float) -> Floats:
+    false_alarms = ranks.units_so_far - ranks.events_so_far
+    allowed = false_alarms <= fpr * (1 + SLACK) * false_alarms[:, -1:]
+    found = ranks.events_so_far.max(axis=1, where=allowed, initial=0)
+    return ratio(found, ranks.events_so_far[:, -1] * (false_alarms[:, -1] > 0))
+
+
+def precision_at(ranks: Cumulative, count: int) -> Floats:
+    within = np.clip(count - (ranks.units_so_far - ranks.units), 0, ranks.units)
+    found = np.vecdot(within, ratio(ranks.events, ranks.units, empty=0))
+    return np.where(ranks.units_so_far[:, -1] >= count, found / count, np.nan)
+
+
+def top_of_ranking_metric(name: str, positives: Positives, side: str) -> Metric | None:
+    """`TPR@1FPR` or `Precision@100` at any level, with `side` as positive; else None."""
+
+    def definition(text: str) -> Definition:
+        return Definition(f"{text} Positive: {side}.", "fraction", True, "binary")
+
+    if match := re.fullmatch(r"Precision@([1-9]\d{0,11})", name):
+        count = int(match[1])
+        return Metric(
+            name,
+            definition(
+                f"Share of positives among the {count:,} highest scores; ties share theirs."
+            ),
+            lambda draw: precision_at(positives(draw), count),
+            FRACTION,
+            why=lambda rows: f"there are only {rows.n:,} samples",
+            count=lambda rows: min(count, rows.n),
+            weighted=False,
+            form=Form(rests_on=lambda rows: min(count, _sides(rows, positives)[0])),
+        )
+    if not (level := percent("TPR@(.+)FPR", name, lowest=0)):
+        return None
+    fpr = float(level) / 100
+
+    def caution(rows: Rows) -> str | None:
+        negatives = _sides(rows, positives)[1]
+        if fpr * negatives < 5:
+            return f"the few highest of {negatives:,} negatives decide the threshold"
+        return None
+
+    return Metric(
+        name,
+        definition(f"Highest true-positive rate at a false-positive rate of at most {level}%."),
+        lambda draw: tpr_at(positives(draw), fpr),
+        FRACTION,
+        why=lambda rows: ONE_SIDE,
+        form=Form(rests_on=lambda rows: min(_sides(rows, positives)), caution=caution),
+    )
+
+
+def _sides(rows: Rows, positives: Positives) -> tuple[int, int]:
+    """How many positives there are, and how many negatives."""
+    ranks = positives(rows.unweighted)
+    found = int(ranks.events_so_far[0, -1])
+    return found, int(ranks.units_so_far[0, -1]) - found
 
 
 def swapped(ranks: Cumulative) -> Cumulative:
@@ -62,9 +124,7 @@ def detection_metric(
         return None
 
     def sides(rows: Rows) -> tuple[int, int]:
-        ranks = positives(rows.unweighted)
-        found = int(ranks.events_so_far[0, -1])
-        return found, int(ranks.units_so_far[0, -1]) - found
+        return _sides(rows, positives)
 
     def reaches(rows: Rows) -> list[float]:
         # With under two positives beyond a threshold, no resample can move it far enough out.
@@ -81,7 +141,7 @@ def detection_metric(
         Definition(f"{text} Positive: {side}.", "fraction", name in ("AUROC", "AUPR"), "binary"),
         lambda draw: curve(positives(draw)),
         FRACTION,
-        why=lambda rows: "it needs both positive and negative samples, and one kind is absent",
+        why=lambda rows: ONE_SIDE,
         reaches=reaches,
         form=Form(
             placements=placements if name == "AUROC" else None,

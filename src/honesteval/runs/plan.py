@@ -8,7 +8,7 @@ from typing import Any
 from honesteval.core import registry
 from honesteval.core.analysis import Analysis
 from honesteval.core.checks import CHECK_CODES, FIRST_CHECKS, LATER_CHECKS
-from honesteval.core.custom import CustomMetric, custom_panels
+from honesteval.core.custom import CustomMetric, custom_panels, without_keys
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.options import Seed, conform, to_spec
 from honesteval.core.predictions.store import Predictions
@@ -30,6 +30,7 @@ class Plan:
     seed: int
     lead: tuple[str, ...] = ()  # the user's, in place of the task's
     all_strict: bool = False  # also checks whose codes the task did not declare
+    lost_metrics: tuple[str, ...] = ()  # the names of users' functions, which a folder lacks
 
     @classmethod
     def of(
@@ -84,6 +85,8 @@ class Plan:
         self._refuse_changed_options(saved)
         analysis = self.task.analyse(saved, self.named_metrics, self.seed)
         custom = [metric for metric in self.metrics if isinstance(metric, CustomMetric)]
+        taken = [*self.lost_metrics, *(metric.name for metric in custom)]
+        analysis.panels = [without_keys(panel, taken) for panel in analysis.panels]
         analysis.panels += custom_panels(custom, analysis.panels, saved)
         return analysis
 
@@ -152,6 +155,7 @@ class Plan:
             strict=tuple(document["strict"]),
             seed=conform(document["seed"], Seed, "seed"),
             lead=tuple(key for key in document.get("lead", ()) if not is_custom(key, document)),
+            lost_metrics=tuple(m["name"] for m in document["metrics"] if not isinstance(m, str)),
         )
 
 

@@ -107,4 +107,5 @@ def _changed(stored: Mapping[str, Any], kind: type[Task], options: Mapping[str, 
         metrics=(*(name for name in old.metrics if name not in given.metrics), *given.metrics),
         checks=tuple(dict.fromkeys([*plan.checks, *named_strict])),
         all_strict=given.all_strict,
+        lost_metrics=(),
     )

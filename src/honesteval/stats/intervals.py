@@ -146,7 +146,7 @@ def caution_of(own: Resampled) -> str | None:
         return cautions.few_events(metric, rows, value, moves.error) or metric.form.caution(rows)
     if metric.form.losses is None and (caution := cautions.few_influences(moves, buckets)):
         return caution
-    return cautions.uneven_weights(rows)
+    return cautions.uneven_weights(rows) or metric.form.caution(rows)
 
 
 def unbounded_ends(own: Resampled, seed: int) -> Ends:

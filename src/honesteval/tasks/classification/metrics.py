@@ -11,21 +11,46 @@ from honesteval.core.arrays import Array, Fields, Floats
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric, mean_of, share_of
-from honesteval.core.score import Definition
+from honesteval.core.score import Definition, at_threshold
 from honesteval.core.weights import Draw, Rows
-from honesteval.metrics import calibration, confusion, probability, roc, selective
+from honesteval.metrics import (
+    calibration,
+    confusion,
+    decisions,
+    label_ranking,
+    probability,
+    roc,
+    selective,
+)
 from honesteval.metrics.ensemble import ENSEMBLE_METRICS, mean_scores, measure_members
 from honesteval.metrics.ranking import Cumulative, placements, ranked
+from honesteval.metrics.risk_calibration import risk_calibration
 
 CLASSWISE_ECE = "cal/ClasswiseECE"
+MACRO_AUROC = "cls/MacroAUROC"
 ON_REQUEST = (
     CLASSWISE_ECE,
+    MACRO_AUROC,
+    "cls/MCC",
+    "cls/Kappa",
+    "cls/QuadraticKappa",
     "cls/VariationRatio",
     "cls/Top3Acc",
     "sc/AUSE",
     "sc/Cov@10Risk",
     "sc/Risk@90Cov",
 )
+FOR_TWO_CLASSES = ("cls/TPR@1FPR", "cls/Precision@100")
+
+
+def needs_probs(requested: Sequence[str]) -> bool:
+    """Whether the rows must keep the probability of every class."""
+    return CLASSWISE_ECE in requested or MACRO_AUROC in requested
+
+
+def _against_the_rest(rows: Rows) -> tuple[Array, Array]:
+    probs = rows["probs"]
+    return probs, (rows["targets"][:, None] == np.arange(probs.shape[1])).astype(np.int8)
 
 
 def errors(draw: Draw) -> Cumulative:
@@ -93,10 +118,12 @@ class Classifier:
     def _measure_binary(self, scores: Array, kind: str, targets: Array) -> Fields:
         both = probability.two_columns(scores, kind).astype(np.float64)
         score, threshold = both[:, self.positive], self.threshold
+        risk = score
         if kind == "logits":
             score = score - both[:, 1 - self.positive]
+            risk = probability.sigmoid(score)
             threshold = np.log(threshold / (1 - threshold))
-        rows = {"positive": targets == self.positive, "positive_score": score}
+        rows = {"positive": targets == self.positive, "positive_score": score, "risk": risk}
         if scores.shape[1] == 1 and self.positive == 0:
             rows["positive_score"] = -scores[:, 0]  # 1 - p would tie the smallest probabilities
         if self.threshold != 0.5:
@@ -124,11 +151,11 @@ class Classifier:
 
     def metrics(self, columns: Container[str], extras: Sequence[str] = ()) -> list[Metric]:
         """Labels alone give the counts, a confidence calibration, and scores all the rest."""
-        metrics = self._count_metrics()
+        metrics = self.count_metrics(extras)
         keys: list[str] = []
         if "nll" in columns:
             if self.threshold != 0.5:
-                note = f"Class {self.positive} is predicted above probability {self.threshold}."
+                note = at_threshold(f"Class {self.positive}", self.threshold)
                 metrics = [metric.under("", note) for metric in metrics]
             accuracy, *others = metrics
             top_ks = [_top_k(k) for k in sorted(set(self.top_k)) if k < self.n_classes]
@@ -142,6 +169,8 @@ class Classifier:
             metrics += calibration.binned_errors(bins, self.n_bins)
             metrics += calibration.binless_errors(calibration.sample_cells, self.n_bins)
             keys += selective.DEFAULTS
+        if "nll" in columns and self.n_classes == 2:
+            metrics += risk_calibration(self.n_bins, self.positive)
         if "disagreement" in columns:
             metrics += ENSEMBLE_METRICS
         by_key = {metric.key: metric for metric in metrics}
@@ -149,7 +178,8 @@ class Classifier:
             by_key[key] = by_key.get(key) or self._named(key, columns, list(by_key))
         return list(by_key.values())
 
-    def _count_metrics(self) -> list[Metric]:
+    def count_metrics(self, extras: Sequence[str]) -> list[Metric]:
+        """Those that need only decisions, with any such among the `extras`."""
         accuracy = Definition("Share of samples whose class is predicted.", "fraction", True)
         positive_f1 = Metric(
             "cls/F1",
@@ -166,8 +196,10 @@ class Classifier:
             self.means.macro("cls/BalancedAcc", "recall", confusion.recall, "labelled"),
         ]
         if self.n_classes == 2:
-            metrics.append(positive_f1)
-        return metrics
+            metrics += [positive_f1, *decisions.two_class_shares(self.counts, self.positive)]
+            extras = ["cls/MCC", *extras]
+        named = (decisions.agreement_metric(key, self.counts) for key in dict.fromkeys(extras))
+        return metrics + [metric for metric in named if metric]
 
     def _labelled_or_predicted_positive(self, rows: Rows) -> int:
         either = (rows["targets"] == self.positive) | (rows["predicted"] == self.positive)
@@ -184,15 +216,21 @@ class Classifier:
             needs = "confidence"
         elif key == CLASSWISE_ECE:
             metric = calibration.classwise_error(self.n_bins)
+        elif key == MACRO_AUROC:
+            text = "Mean AUROC of each labelled class's probability, against all other classes."
+            metric = label_ranking.macro_area(key, text, _against_the_rest, is_auroc=True)
         elif key == "cls/VariationRatio":
             metric, needs = _variation_ratio("disagreement" in columns), "confidence"
         elif match := re.fullmatch(r"cls/Top([1-9]\d*)Acc", key):
             metric = _top_k(int(match[1]))
         elif key.startswith("cls/") and self.n_classes == 2:
-            metric = roc.detection_metric(key[4:], positives, f"class {self.positive}", _placements)
+            side = f"class {self.positive}"
+            metric = roc.detection_metric(key[4:], positives, side, _placements)
+            metric = metric or roc.top_of_ranking_metric(key[4:], positives, side)
             metric = metric and metric.under("cls/")
         if metric is None:
-            raise unknown("metric for these predictions", key, [*ON_REQUEST, *others])
+            known = [*ON_REQUEST, *(FOR_TWO_CLASSES if self.n_classes == 2 else ()), *others]
+            raise unknown("metric for these predictions", key, known)
         if needs not in columns:
             raise InputError(
                 f"{key} cannot be had from predicted labels.\nGive logits or probabilities."

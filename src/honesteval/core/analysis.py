@@ -1,6 +1,6 @@
 """All that a task makes of saved predictions, as the engine takes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class Analysis:
         tables: Gives the tables, each saved as NAME.csv.
         figures: Gives the figures, from the scores.
         mistakes: Gives the worst units first, with an `id` column.
+        sample_table: Gives a row for each unit, with an `id` column.
+        lead: The keys that head this run's reports, if not the task's `lead`.
 
     Example:
         >>> rows = he.extend.Rows({"ids": np.arange(2), "off": np.array([1, 4])})
@@ -51,6 +53,8 @@ class Analysis:
     tables: Callable[[], dict[str, Table]] = dict
     figures: Callable[[Scores], list[Figure]] = lambda scores: []
     mistakes: Callable[[], Table] = dict
+    sample_table: Callable[[], Table] = dict
+    lead: Sequence[str] = ()
 
     @property
     def metric_keys(self) -> list[str]:

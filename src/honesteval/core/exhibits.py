@@ -9,6 +9,23 @@ import numpy as np
 from honesteval.core.arrays import Array, count_cells
 
 Table = dict[str, Sequence[Any] | Array]  # a column a key; None or NaN is an empty cell
+MOST_MISTAKES = 10_000  # in mistakes.csv
+SHOWN_MISTAKES = 24  # in the report
+
+
+def worst_samples(samples: Table, badness: Any = None) -> Table:
+    """Those that are not `correct`, or else have a `loss`; by falling `badness`, or loss."""
+    if "correct" in samples:
+        wrong = np.flatnonzero(~np.asarray(samples["correct"]))
+    elif "loss" in samples:
+        wrong = np.flatnonzero(np.nan_to_num(samples["loss"]))
+    else:
+        return {}
+    badness = samples.get("loss") if badness is None else badness
+    if badness is not None:
+        wrong = wrong[np.argsort(-np.asarray(badness)[wrong], kind="stable")]
+    kept = wrong[:MOST_MISTAKES]
+    return {name: np.asarray(own)[kept] for name, own in samples.items() if name != "correct"}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,10 @@ from honesteval.core.score import Definition as Definition  # tasks have importe
 from honesteval.core.score import Score as Score  # and pickles look for both here
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from honesteval.core.arrays import Array, Fields
+    from honesteval.core.exhibits import Table
 
 RESULTS = "results.json"
 PROVENANCE = "provenance.json"
@@ -29,6 +32,8 @@ class RunData(Protocol):
     def confusion_matrix(self) -> Array | None: ...
 
     def arrays(self, name: str) -> Fields: ...
+
+    def samples(self) -> Table: ...
 
     def slice_gaps(self, result: Result) -> SliceDifferences: ...
 
@@ -93,6 +98,16 @@ class Result:
             name: The set: `test`, `calibration`, `ood`, `shift/NAME` and so on.
         """
         return run_data(self).arrays(name)
+
+    def samples(self) -> pd.DataFrame:
+        """A row for each scored sample, in id order.
+
+        It has the `id`, the `file` or `row` that the sample came from where that is known, what
+        the task makes of it, such as `correct` and `loss`, and its group, weight and metadata.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(run_data(self).samples())
 
     def to_json(self) -> dict[str, Any]:
         """The content of results.json."""

@@ -11,7 +11,7 @@ work in steps. Only `read` and `metrics` are needed; every other step has a defa
       measure             a few numbers for each unit, from a shard at a time
       metrics             functions of those rows under weights (see core/weights.py)
       checks              reasons to doubt the numbers
-      confusion, tables, figures, mistakes      the exhibits of the report
+      confusion, tables, figures, sample_table      the exhibits of the report
 
 The engine adds intervals, slices, sample weights, comparison, the run folder and MLflow.
 """
@@ -28,7 +28,7 @@ from honesteval.core.analysis import Analysis as Analysis  # tasks have imported
 from honesteval.core.arrays import Array, Fields
 from honesteval.core.batches import Step
 from honesteval.core.errors import InputError
-from honesteval.core.exhibits import Confusion, Figure, Table
+from honesteval.core.exhibits import Confusion, Figure, Table, worst_samples
 from honesteval.core.metric import Metric, Panel
 from honesteval.core.options import validate
 from honesteval.core.predictions.store import TEST, Predictions
@@ -271,6 +271,10 @@ class Task(ABC):
         """Numbers that no resampling would move, such as counts and fitted values."""
         return sets.severities() | sets.fitted.scores
 
+    def choose_lead(self, sets: Sets) -> Sequence[str]:
+        """The `lead` of this run, for a task whose best summary depends on the data."""
+        return declared_lead(self)
+
     def checks(self, sets: Sets) -> list[Check]:
         """Reasons to doubt the numbers, each with what was seen and what to do."""
         return []
@@ -301,9 +305,16 @@ class Task(ABC):
         """Each is shown in the report, and saved as NAME.png."""
         return []
 
+    def sample_table(self, sets: Sets) -> Table:
+        """A row for each scored unit, for `Result.samples`: its `id`, and what people would read.
+
+        A boolean `correct`, or a `loss` that is 0 at best, tells which of them are mistakes.
+        """
+        return {}
+
     def mistakes(self, sets: Sets) -> Table:
         """The worst units first, with an `id` column. The report shows their inputs."""
-        return {}
+        return worst_samples(self.sample_table(sets))
 
     def method_sentences(self, result: Result) -> list[str]:
         """What the methods paragraph should say of the task's options."""
@@ -329,6 +340,8 @@ class Task(ABC):
             tables=lambda: self.tables(sets),
             figures=lambda scores: self.figures(sets, scores),
             mistakes=lambda: self.mistakes(sets),
+            sample_table=lambda: self.sample_table(sets),
+            lead=self.choose_lead(sets),
         )
 
 

@@ -12,11 +12,15 @@ from honesteval._utils.environment import environment
 from honesteval._utils.files import PathLike
 from honesteval._utils.nested import merged
 from honesteval._utils.secrets import masked
+from honesteval.core.arrays import Fields, join, take
+from honesteval.core.exhibits import SHOWN_MISTAKES
+from honesteval.core.predictions.origins import record_origins
 from honesteval.core.predictions.store import PROGRESS, TEST, Predictions
 from honesteval.core.result import Result
 from honesteval.core.score import Check, Scores
 from honesteval.engine.checks.selection import selected_on_test, selection_of
 from honesteval.engine.loading.input_hashes import input_of
+from honesteval.engine.loading.origins import dataset_origins
 from honesteval.engine.loop import Loop
 from honesteval.engine.model.description import describe_checkpoint
 from honesteval.runs import folder
@@ -73,10 +77,14 @@ class Recording:
         `precision` is the one that the model was seen to run in.
         """
         saved, made = self.loop.saved, []
+        # A file's name may tell as much as its content.
+        origins = self._origins() if self.loop.settings.previews else {}
 
         def conclude_and_share() -> tuple[Result, dict[str, Any]]:
             # A new record: the one in the progress file is what a resumed run is compared with.
             self._record = merged(self._record, {"hardware": {"precision": precision}})
+            if origins:
+                record_origins(saved, origins.pop("ids"), origins)
             made.append(self._conclude(checks, scores, severity))
             return replace(made[0], _run=None), saved.facts  # without its predictions
 
@@ -104,8 +112,17 @@ class Recording:
         )
         return result
 
+    def _origins(self) -> Fields:
+        """The `ids` that any rank saw, each with its file or row, if those are known."""
+        test = self.loop.passes[TEST]
+        known = dataset_origins(test.dataset) if test.indexed else {}
+        own = [{"ids": ids, **take(known, places)} for ids, places, _ in test.seen if known]
+        parts = [part for theirs in self.loop.ranks.gather(own) for part in theirs]
+        return join(parts) if parts else {}
+
     def _worst_inputs(self, result: Result) -> dict[Any, Any]:
         ids = np.asarray(Run.of(result).analysis.mistakes().get("id", [])).tolist()
+        ids = ids[:SHOWN_MISTAKES]
         items = {sample_id: self.loop.passes[TEST].item(sample_id) for sample_id in ids}
         target_key = self.loop.settings.target_key
         return {key: input_of(item, target_key) for key, item in items.items() if item is not None}

@@ -8,6 +8,7 @@ from typing import Any
 from honesteval._utils.tables import rows_of, write_csv
 from honesteval.core.analysis import Analysis
 from honesteval.core.difference import SliceDifferences
+from honesteval.core.exhibits import Table
 from honesteval.core.result import Result
 from honesteval.core.task import Task
 from honesteval.report.canvas import optional
@@ -22,6 +23,7 @@ def write_exhibits(
     result: Result,
     task: Task,
     analysis: Analysis,
+    mistakes: Table,
     inputs: Mapping[Any, Any],
     gaps: SliceDifferences,
 ) -> None:
@@ -31,15 +33,15 @@ def write_exhibits(
         write_csv(folder / "slices.csv", slice_rows(result))
     if gaps:
         write_csv(folder / "slice_gaps.csv", gap_rows(gaps))
+    if mistakes:
+        write_csv(folder / "mistakes.csv", rows_of(mistakes))
     tables = {_file(name, "csv"): rows_of(table) for name, table in analysis.tables().items()}
     for name, rows in tables.items():
         write_csv(folder / name, rows)
     if analysis.confusion is not None:
         write_counts(analysis.confusion, folder)
     figures = [(title, path.read_bytes()) for title, path in _draw_all(folder, result, analysis)]
-    page, mistakes = None, {}
-    with optional("the list of mistakes"):
-        mistakes = analysis.mistakes()
+    page = None
     with optional("report.html"):
         page = report_page(result, task, tables, figures, mistakes, inputs, gaps)
     if page is not None:

@@ -12,7 +12,7 @@ from honesteval._utils.text import shortened
 from honesteval.core.checks import CHECK_CODES
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import listed
-from honesteval.core.exhibits import Table
+from honesteval.core.exhibits import SHOWN_MISTAKES, Table
 from honesteval.core.folds import folds_of, without_folds
 from honesteval.core.result import Result
 from honesteval.core.score import Scores
@@ -23,7 +23,7 @@ from honesteval.report.methods import methods
 from honesteval.report.previews import Preview, previews
 
 # Beyond these the page would be slow to open; the CSV files hold everything.
-_ROWS, _CELLS, _MISTAKES = 1000, 12_000, 48
+_ROWS, _CELLS = 1000, 12_000
 MOST_SLICES = 100
 _SLICE_COLUMNS = 3
 _OPEN_METRICS = 45  # later families start folded
@@ -152,7 +152,7 @@ def _grid(table: Sequence[Row], order: str | None = None) -> _Grid:
         order = None
     kept = rows[: min(_ROWS, _CELLS // max(len(header), 1))]
     # An id or a class is a name, even if made of digits: it gets no thousands separator.
-    named = [name in ("id", "class") for name in header]
+    named = [name in ("id", "class", "row", "group") for name in header]
     cells = [
         [shown(str(cell) if named[i] and cell is not None else cell) for i, cell in enumerate(row)]
         for row in kept
@@ -176,7 +176,7 @@ def _with_intervals_joined(table: Sequence[Row]) -> list[Row]:
 
 def _mistakes(table: Table, inputs: Mapping[Any, Any]) -> tuple[_Grid, list[list[Preview]]]:
     """The table, and what each row's card shows; no cards unless there are pictures or text."""
-    table = {name: column[:_MISTAKES] for name, column in table.items()}
+    table = {name: column[:SHOWN_MISTAKES] for name, column in table.items()}
     ids = [plain(sample) for sample in table.get("id", [])]
     cards = [previews(inputs[sample]) if sample in inputs else [] for sample in ids]
     if all(part.description is not None for card in cards for part in card):

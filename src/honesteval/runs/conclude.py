@@ -43,7 +43,8 @@ def _conclude(
         raise InputError(f"two metrics have the key {min(taken)!r}.\nRename one.")
     metrics |= analysis.exact | of_model
     metrics = {key: metrics[key] for key in (*plan.lead, *metrics)}
-    lead = list(plan.lead) or default_lead(plan.task, metrics)
+    lead = list(plan.lead) or [key for key in analysis.lead if key in metrics]
+    lead = lead or default_lead(plan.task, metrics)
     plan, checks = run_checks(plan, saved, analysis)
     record = merged(provenance, describe_samples(plan, saved), {"lead": lead})
     return Result(

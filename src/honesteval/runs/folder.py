@@ -11,6 +11,7 @@ from honesteval._utils.files import PathLike, file_sha256, write_json
 from honesteval._utils.secrets import masked
 from honesteval.core.difference import SliceDifferences
 from honesteval.core.errors import CheckFailed, InputError, warn
+from honesteval.core.exhibits import Table
 from honesteval.core.folds import without_folds
 from honesteval.core.format import seal
 from honesteval.core.predictions.store import FOLDER, MANIFEST, PROGRESS, Predictions
@@ -25,7 +26,15 @@ FITTED = "fitted.json"
 # In the record of a sweep's job while it runs. Such a job keeps its progress file, by which it is
 # checked if the sweep is continued.
 SWEEP_JOB = "sweep_job"
-_OURS = (PROVENANCE, CONFIG, "metrics.csv", "per_class.csv", "confusion.csv", "report.html")
+_OURS = (
+    PROVENANCE,
+    CONFIG,
+    "metrics.csv",
+    "per_class.csv",
+    "confusion.csv",
+    "mistakes.csv",
+    "report.html",
+)
 
 
 def refuse_taken(out: PathLike) -> Path:
@@ -113,6 +122,7 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
     """Fill a claimed folder. `inputs` are those of the worst mistakes, by id, for the report."""
     import yaml
 
+    from honesteval.report.canvas import optional
     from honesteval.report.files import write_exhibits
 
     run = Run.of(result)
@@ -130,7 +140,11 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         if run.analysis.fitted:
             write_json(staged / FITTED, run.analysis.fitted)
         run.analysis.files(result, staged)
-        write_exhibits(staged, result, run.plan.task, run.analysis, inputs or {}, _gaps(result))
+        mistakes: Table = {}
+        with optional("the list of mistakes"):
+            mistakes = run.mistakes()
+        task, gaps = run.plan.task, _gaps(result)
+        write_exhibits(staged, result, task, run.analysis, mistakes, inputs or {}, gaps)
         write_json(staged / RESULTS, result.to_json())
         files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
         files[MANIFEST] = file_sha256(folder / MANIFEST)

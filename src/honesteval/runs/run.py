@@ -16,6 +16,7 @@ from honesteval.core.score import Check, Score, Scores
 if TYPE_CHECKING:
     from honesteval.core.analysis import Analysis
     from honesteval.core.arrays import Array, Fields
+    from honesteval.core.exhibits import Table
     from honesteval.core.predictions.store import Predictions
     from honesteval.runs.plan import Plan
 
@@ -85,6 +86,16 @@ class Run:
         table = self.predictions.table(name)
         in_memory = self.predictions.folder is None
         return copied(table) if in_memory else table  # the caller may change them
+
+    def samples(self) -> Table:
+        from honesteval.runs.samples import task_columns, with_context
+
+        return with_context(task_columns(self.analysis), self.predictions)
+
+    def mistakes(self) -> Table:
+        from honesteval.runs.samples import with_context
+
+        return with_context(self.analysis.mistakes(), self.predictions)
 
     def __getstate__(self) -> dict[str, Any]:
         # These two hold functions, and are made again when they are needed.

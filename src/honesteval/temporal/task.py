@@ -17,7 +17,7 @@ from honesteval.core.arrays import Fields, refuse, to_numpy
 from honesteval.core.batches import Step
 from honesteval.core.checks import LATER_CHECKS
 from honesteval.core.errors import InputError
-from honesteval.core.exhibits import Confusion, Figure
+from honesteval.core.exhibits import Confusion, Figure, Table
 from honesteval.core.metric import FRACTION, Metric, Panel, mean_of, share_of
 from honesteval.core.predictions.store import TEST, Predictions
 from honesteval.core.reading import Batch
@@ -28,6 +28,7 @@ from honesteval.core.task import Given
 from honesteval.core.weights import Rows
 from honesteval.metrics.confusion import label_counts
 from honesteval.tasks._common import class_checks
+from honesteval.tasks._common.class_tables import class_samples
 from honesteval.tasks._common.class_task import TaskWithClasses, TwoClassesOrMore
 from honesteval.temporal import capture
 from honesteval.temporal.measures import IDLE, RESPONSES, VOID, LayerMeasure, Measures, first_labels
@@ -188,6 +189,10 @@ class Temporal(TaskWithClasses):
             )
             checks.append(Check("probabilities-as-logits", message))
         return checks
+
+    def sample_table(self, sets: Sets) -> Table:
+        """`predicted` is the answer at the stimulus's last step."""
+        return class_samples(sets.test, self.names) | {"while_shown": sets.test["while_shown"]}
 
     def confusion(self, sets: Sets) -> Confusion:
         return Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)

@@ -31,8 +31,9 @@ from honesteval.core.predictions.store import FOLDER, PROGRESS
 from honesteval.core.result import RESULTS, Result
 from honesteval.engine.distributed import Ranks
 from honesteval.runs import folder
+from honesteval.runs.conclude import default_lead
 from honesteval.runs.resume import refused_for_a_change
-from honesteval.runs.run import load
+from honesteval.runs.run import Run, load
 
 # From a config, a folder, the parent run's id and additions to the provenance.
 Job = Callable[[DictConfig, Path, str | None, dict[str, Any]], Result]
@@ -75,7 +76,10 @@ def run_member(config: DictConfig, job: Job, token: str) -> float | None:
                 report(mask_text(traceback.format_exc() if known is None else known[1]), warned)
                 return None
         report(None, warned)
-    return result.metrics[result.lead[0]].value
+    # Not `result.lead`, which may depend on the data: all jobs must give the same metric.
+    plan = Run.of(result).plan
+    key = result.lead[0] if result.provenance["evaluation"].get("lead") else None
+    return result.metrics[key or default_lead(plan.task, result.metrics)[0]].value
 
 
 def _is_superseded(state: SweepState, token: str) -> bool:

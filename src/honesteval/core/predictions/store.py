@@ -22,6 +22,7 @@ FOLDER = "predictions"
 MANIFEST = f"{FOLDER}/manifest.json"
 PROGRESS = f"{FOLDER}/progress.json"  # the manifest so far, while the run is unfinished
 TEST = "test"  # the set that is reported on, whatever the split is called
+CALIBRATION = "calibration"
 METADATA = "metadata/"
 PREVIEW = "preview/"  # fields that only figures read
 SHARD_BYTES = 16 << 20

@@ -1,4 +1,4 @@
-"""The table with a row a class."""
+"""The tables of a task with classes: a row a class, and a row a sample."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,6 +24,16 @@ def per_class_table(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Tabl
         "precision": precision(weighted)[0],
         "recall": recall(weighted)[0],
         "f1": f1(weighted)[0],
+    }
+
+
+def class_samples(rows: Rows, names: Sequence[str]) -> Table:
+    labels, predicted, by_index = rows["targets"], rows["predicted"], np.array(names)
+    return {
+        "id": rows["ids"],
+        "label": by_index[labels],
+        "predicted": by_index[predicted],
+        "correct": labels == predicted,
     }
 
 

@@ -13,7 +13,7 @@ _WORST = 4
 _BARS = 40
 
 
-def worst_first(table: Mapping[str, Array], by: str, limit: int = 24) -> Table:
+def _worst_first(table: Mapping[str, Array], by: str, limit: int) -> Table:
     """The rows in which the fraction `by` is below 1."""
     order = np.argsort(table[by], kind="stable")[:limit]
     return {name: column[order[table[by][order] < 1]] for name, column in table.items()}
@@ -23,7 +23,7 @@ def worst_figure(
     saved: Predictions, table: Mapping[str, Array], by: str, void: int = -1
 ) -> list[Figure]:
     """The previews of the worst units in the table, where `void` stands for no label."""
-    worst = worst_first(table, by, _WORST)
+    worst = _worst_first(table, by, _WORST)
     ids, grid = np.asarray(worst["id"]), []
     for sample_id, value, view in zip(ids, worst[by], previews_of(saved, ids), strict=True):
         if not view:

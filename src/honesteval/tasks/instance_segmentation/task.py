@@ -29,7 +29,7 @@ from honesteval.tasks._common.class_task import ClassCount, with_classes
 from honesteval.tasks._common.further_sets import severity_figures
 from honesteval.tasks._dense import dense
 from honesteval.tasks._dense.class_counts import class_order, confusion_of
-from honesteval.tasks._dense.exhibits import class_bars, worst_figure, worst_first
+from honesteval.tasks._dense.exhibits import class_bars, worst_figure
 from honesteval.tasks._dense.label_maps import compact
 from honesteval.tasks._dense.previews import preview
 from honesteval.tasks.instance_segmentation import instance_maps
@@ -255,8 +255,9 @@ class InstanceSegmentation(Task):
             figures.append(class_bars("pq", "PQ", quality, self._matcher.names))
         return figures + severity_figures(scores, [self.primary])
 
-    def mistakes(self, sets: Sets) -> Table:
-        return worst_first(_per_sample(sets.test), "PQ")
+    def sample_table(self, sets: Sets) -> Table:
+        table = _per_sample(sets.test)
+        return {**table, "loss": 1 - table["PQ"]}
 
 
 def _is_whole_batch_meant(target: Any, batch: Batch) -> bool:

@@ -30,7 +30,7 @@ from honesteval.tasks._dense.previews import preview, previews_of
 from honesteval.tasks._regression.forecasts import Forecast, numbers, refuse_values, squeezed
 from honesteval.tasks._regression.regressor import Regressor
 from honesteval.tasks.pixel_regression.checks import baseline_check, doubt_unused_mask
-from honesteval.tasks.pixel_regression.exhibits import depth_figures, per_image_table, worst_images
+from honesteval.tasks.pixel_regression.exhibits import depth_figures, per_image_table
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
@@ -279,8 +279,8 @@ class PixelRegression(Regressor):
         own = depth_figures(sets.test, partial(previews_of, sets.predictions))
         return own + super().figures(sets, scores)
 
-    def mistakes(self, sets: Sets) -> Table:
-        return per_image_table(worst_images(sets.test, 24))
+    def sample_table(self, sets: Sets) -> Table:
+        return {**per_image_table(sets.test), "loss": sets.test["abs_rel"]}
 
 
 def _resized(forecast: Forecast, shape: tuple[int, ...], sample_id: Any) -> Forecast:

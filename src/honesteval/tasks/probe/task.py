@@ -13,7 +13,7 @@ from annotated_types import Ge, Interval, MinLen
 
 from honesteval.core import batches
 from honesteval.core import labels as checked
-from honesteval.core.arrays import Array, Fields, ragged, refuse, to_numpy
+from honesteval.core.arrays import Array, Fields, ragged, ratio, refuse, to_numpy
 from honesteval.core.batches import Step
 from honesteval.core.checks import LATER_CHECKS
 from honesteval.core.errors import InputError, sample_name, warn
@@ -27,7 +27,7 @@ from honesteval.core.sets import Fitted, Sets
 from honesteval.core.task import Given, Setup
 from honesteval.core.weights import Rows
 from honesteval.tasks._common import class_checks
-from honesteval.tasks._common.class_tables import class_intervals, per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, class_samples, per_class_table
 from honesteval.tasks._common.class_task import TaskWithClassMeans, TwoClassesOrMore
 from honesteval.tasks._common.features import captured, without_padding
 from honesteval.tasks._dense import dense
@@ -241,6 +241,14 @@ class Probe(TaskWithClassMeans):
         if linear_probe.is_by_point(sets.test):
             return confusion_of(sets.test, self.names)
         return Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)
+
+    def sample_table(self, sets: Sets) -> Table:
+        rows = sets.test
+        if not linear_probe.is_by_point(rows):
+            return class_samples(rows, self.names)
+        points = np.array([cells[:, 2].sum() for cells in rows["confusion"]])
+        wrong = [cells[cells[:, 0] != cells[:, 1], 2].sum() for cells in rows["confusion"]]
+        return {"id": rows["ids"], "points": points, "loss": ratio(wrong, points)}
 
     def tables(self, sets: Sets) -> dict[str, Table]:
         means = self._scoring.means(sets.test)

@@ -139,8 +139,8 @@ class Reconstruction(Task):
         losses = _sample_losses(sets.test)
         return _histogram(losses[np.isfinite(losses)])
 
-    def mistakes(self, sets: Sets) -> Table:
-        return _worst(sets.test["ids"], _sample_losses(sets.test))
+    def sample_table(self, sets: Sets) -> Table:
+        return {"id": sets.test["ids"], "loss": _sample_losses(sets.test)}
 
 
 def _loss_names(rows: Rows) -> list[str]:
@@ -206,8 +206,3 @@ def _histogram(losses: Array) -> list[Figure]:
     counts, edges = np.histogram(losses, 30)
     plot = Plot("a sample's loss", "samples", [Series(edges, counts, style="bars")])
     return [Figure("losses", "Loss by sample", [[plot]])]
-
-
-def _worst(ids: Array, losses: Array, limit: int = 24) -> Table:
-    worst = np.argsort(-losses, kind="stable")[: min(limit, int(np.isfinite(losses).sum()))]
-    return {"id": ids[worst], "loss": losses[worst]}

@@ -25,17 +25,15 @@ def per_output_table(rows: Rows) -> Table:
     }
 
 
-def mistakes_table(rows: Rows, limit: int = 24) -> Table:
-    """The samples of the largest squared error, each with its worst output."""
-    worst = np.argsort(-rows["squared"], kind="stable")[:limit]
-    worst = worst[rows["squared"][worst] > 0]
-    output = np.abs(rows["errors"][worst]).argmax(axis=1)
-    targets, errors = rows["targets"][worst, output], rows["errors"][worst, output]
-    table: Table = {"id": rows["ids"][worst]}
+def per_sample_table(rows: Rows) -> Table:
+    """Each sample with its worst output. Its loss is the mean squared error of all outputs."""
+    worst = np.arange(rows.n), np.abs(rows["errors"]).argmax(axis=1)
+    targets, errors = rows["targets"][worst], rows["errors"][worst]
+    table: Table = {"id": rows["ids"]}
     if rows["errors"].shape[1] > 1:
-        table["output"] = output
+        table["output"] = worst[1]
     table |= {"target": targets, "predicted": targets + errors, "error": errors}
-    return table | ({"NLL": rows["nll"][worst]} if "nll" in rows else {})
+    return table | ({"NLL": rows["nll"]} if "nll" in rows else {}) | {"loss": rows["squared"]}
 
 
 def error_figures(rows: Rows) -> list[Figure]:

@@ -25,7 +25,7 @@ from honesteval.metrics.regression import BY_SAMPLE, INTERVAL_SCORE, WIDTH
 from honesteval.tasks._regression.checks import no_better_than_mean
 from honesteval.tasks._regression.forecasts import Forecast, numbers, refuse_values, squeezed
 from honesteval.tasks._regression.regressor import Regressor
-from honesteval.tasks.regression.exhibits import error_figures, mistakes_table, per_output_table
+from honesteval.tasks.regression.exhibits import error_figures, per_output_table, per_sample_table
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
@@ -144,8 +144,8 @@ class Regression(Regressor):
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
         return error_figures(sets.test) + super().figures(sets, scores)
 
-    def mistakes(self, sets: Sets) -> Table:
-        return mistakes_table(sets.test)
+    def sample_table(self, sets: Sets) -> Table:
+        return per_sample_table(sets.test)
 
 
 def _aligned(shape: tuple[int, ...], n: int, kept: int = 1) -> tuple[int, ...] | None:

@@ -33,7 +33,7 @@ from honesteval.tasks._common.further_sets import (
 from honesteval.tasks._common.titles import UNCERTAINTY_FAMILIES, UNCERTAINTY_WORDS
 from honesteval.tasks._dense import dense
 from honesteval.tasks._dense.class_counts import class_means, confusion_of
-from honesteval.tasks._dense.exhibits import worst_figure, worst_first
+from honesteval.tasks._dense.exhibits import worst_figure
 from honesteval.tasks._dense.label_maps import compact, whole_numbers
 from honesteval.tasks.segmentation import exhibits, inputs, pixel_metrics
 from honesteval.tasks.segmentation.checks import absent_classes, all_checks
@@ -331,8 +331,9 @@ class Segmentation(TaskWithClassMeans):
             *severity_figures(scores, ["seg/mIoU", "cal/ECE"]),
         ]
 
-    def mistakes(self, sets: Sets) -> Table:
-        return worst_first(sets.once(self._per_sample), "mIoU")
+    def sample_table(self, sets: Sets) -> Table:
+        table = sets.once(self._per_sample)
+        return {**table, "loss": 1 - table["mIoU"]}
 
 
 def _warn_of_single_points(targets: Any) -> None:

@@ -1,9 +1,11 @@
 """From a prediction file and the user's flags to a task's name and the arguments of `score`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from honesteval.core.errors import InputError, listed
+from honesteval.core.predictions.store import CALIBRATION
 from honesteval.core.registry import task_class
 from honesteval.sources.files.prediction_file import TASK_FLAGS, FileFlags, PredictionFile
 from honesteval.sources.files.roles import add_columns, read_columns
@@ -24,6 +26,34 @@ def read_predictions(path: str, flags: FileFlags, options: Mapping[str, Any]) ->
             "--subset picks labels by the ids of the predictions, and no files were joined on "
             "ids.\nGive --labels FILE and --id COLUMN, or leave it out."
         )
+    return file
+
+
+def read_calibration(
+    path: str, labels: str | None, test: PredictionFile, options: Mapping[str, Any]
+) -> PredictionFile:
+    """As the test file was read, and with its classes. `options` are those that were typed."""
+    kind = task_class(test.task)
+    if CALIBRATION not in kind.roles:
+        raise InputError(f"the {test.task} task takes no calibration set.\nLeave it out.")
+    classes = test.classes if "classes" in kind.file_flags else None
+    flags = replace(test.flags, task=test.task, labels=labels, classes=classes)
+    flags.metadata = flags.fold = flags.sheet = None
+    if labels is None:
+        flags.subset = False
+    file = PredictionFile(path, flags, options)
+    for flag in ("group", "sample_weight", *(["id"] if labels is None else [])):
+        column = getattr(flags, flag)
+        if column is not None and column not in file.source and column not in file.truth:
+            file.notes.append(f"it has no column {column!r}")
+            setattr(flags, flag, None)
+    try:
+        _read(file)
+    except InputError as error:
+        hint = (
+            " Its labels go after --calibration-labels." if test.flags.labels and not labels else ""
+        )
+        raise with_totals(f"in the calibration set, {error}{hint}", file) from error.__cause__
     return file
 
 

@@ -15,13 +15,14 @@ from honesteval.comparison.layout import comparison_blocks
 from honesteval.comparison.measured import measured_metrics, why_untestable
 from honesteval.comparison.metric_choice import matching_keys, refuse_unknown_metrics
 from honesteval.comparison.slices import slice_differences
+from honesteval.comparison.thresholds import with_stand_ins
 from honesteval.core.difference import Difference, SliceDifferences
 from honesteval.core.errors import InputError, warn
 from honesteval.core.folds import fold_column
 from honesteval.core.format import FORMAT
 from honesteval.core.options import Seed, conform
 from honesteval.core.result import Result
-from honesteval.core.score import Score
+from honesteval.core.score import Score, without_threshold
 from honesteval.runs.slices import slice_columns
 from honesteval.stats.intervals import Estimates
 from honesteval.stats.paired import paired_tests
@@ -172,6 +173,7 @@ def _pair(
     a: Result, b: Result, names: tuple[str, str], chosen: list[str], seed: int, advance: Advance
 ) -> tuple[Pair, Estimates]:
     """Its differences are not judged yet, since that depends on the other runs."""
+    a, b = with_stand_ins(a, b), with_stand_ins(b, a)
     keys = dict.fromkeys(chosen or [*a.lead[:1], *a.metrics, *b.metrics])
     left_out = {key: why for key in keys if (why := pairing.incomparable(a, b, key))}
     for_slices = 0.5 if a.slices else 0.0  # of the work
@@ -195,7 +197,10 @@ def _pair(
 
 def _plain(was: Score, now: Score) -> Difference:
     assert was.value is not None and now.value is not None
-    return Difference(was.value, now.value, now.value - was.value, was.definition)
+    shared = (
+        was.definition if was.definition == now.definition else without_threshold(was.definition)
+    )
+    return Difference(was.value, now.value, now.value - was.value, shared)
 
 
 def _slices(

@@ -16,7 +16,7 @@ from honesteval.comparison.repeats import distinct_runs
 from honesteval.core.difference import Difference
 from honesteval.core.errors import listed
 from honesteval.core.result import Result
-from honesteval.core.score import Definition
+from honesteval.core.score import Definition, without_threshold
 from honesteval.core.weights import Rows
 from honesteval.stats.bootstrap import Resampled, moves_of
 from honesteval.stats.estimate import Estimate
@@ -182,7 +182,7 @@ def spread_of(runs: Sequence[Result], metric: str) -> Summary:
 
 
 def _definition(run: Result, metric: str, keys: Sequence[str]) -> Definition:
-    first = run.metrics[keys[0]].definition
+    first = without_threshold(run.metrics[keys[0]].definition)  # each run may have its own
     if metric in run.metrics:
         return first
     return replace(first, text=f"The mean of {', '.join(keys)}.")

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from honesteval._utils.nested import flatten, recorded
+from honesteval.comparison.thresholds import threshold_notices
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, listed, sample_name
 from honesteval.core.folds import fold_column
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
+from honesteval.core.score import without_threshold
 from honesteval.core.weights import Rows
 from honesteval.runs.run import Run
 
@@ -94,7 +96,7 @@ def incomparable(a: Result, b: Result, key: str) -> str | None:
     if key not in a.metrics or key not in b.metrics:
         return "only one of the runs has it"
     first, second = a.metrics[key], b.metrics[key]
-    ours, theirs = asdict(first.definition), asdict(second.definition)
+    ours, theirs = (asdict(without_threshold(own.definition)) for own in (first, second))
     if part := next((part for part in ours if ours[part] != theirs[part]), None):
         return f"its definitions differ in their {part}: {ours[part]!r} and {theirs[part]!r}"
     sizes = [len(recorded(run.provenance, "data.classes") or ()) for run in (a, b)]
@@ -164,6 +166,7 @@ def notices(a: Result, b: Result) -> list[str]:
         found.append("The task saved no `targets`, so nothing shows that the labels are the same.")
     first_rows, second_rows = (Run.of(run).analysis.panels[0].rows for run in (a, b))
     found += Run.of(a).plan.task.pairing_notices(first_rows, second_rows)
+    found += threshold_notices(a, b)
     if fold_column(a.provenance) or fold_column(b.provenance):
         found.append(
             "The predictions are cross-validated. The test is of the pooled samples, and does not "

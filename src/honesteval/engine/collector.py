@@ -61,9 +61,13 @@ class Collector:
         self.saved.facts["reading"] = self.reading.to_json()
 
     def add(self, unread: Unread) -> None:
-        """Measure a batch of the test set, and save it."""
+        """Measure a batch, and save it in the set that its role names."""
         if (fields := self.measure(unread)) is not None:
-            self.saved.add(TEST, fields)
+            self.saved.add(unread.batch.role, fields)
+
+    def add_waiting(self) -> None:
+        for unread, fields in self.measure_waiting():
+            self.saved.add(unread.batch.role, fields)
 
     def measure(self, unread: Unread) -> Fields | None:
         """The fields to save. None for a batch that fits two readings: it waits for the others."""
@@ -95,9 +99,8 @@ class Collector:
             yield unread, self._fields(unread)
 
     def finish(self) -> Predictions:
-        """The test set, whole."""
-        for _, fields in self.measure_waiting():
-            self.saved.add(TEST, fields)
+        """All that was added, whole."""
+        self.add_waiting()
         self.record_reading()
         self.saved.close()
         return self.saved

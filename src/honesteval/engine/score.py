@@ -12,10 +12,11 @@ from honesteval.core.arrays import Fields, key_column, size_in_bytes, take
 from honesteval.core.doubts import collecting_doubts
 from honesteval.core.errors import InputError
 from honesteval.core.predictions.ids import refuse_repeats
-from honesteval.core.predictions.store import SHARD_BYTES, TEST, Predictions
+from honesteval.core.predictions.store import CALIBRATION, SHARD_BYTES, TEST, Predictions
 from honesteval.core.reading import Batch
 from honesteval.core.result import Result
 from honesteval.core.task import Given, Task
+from honesteval.engine.calibration_arrays import hold_apart, refuse_bad_calibration
 from honesteval.engine.collector import Collector, Unread, reading_for
 from honesteval.engine.loading.given_arrays import as_arrays, rows_of
 from honesteval.engine.loading.sample_columns import refuse_other_length, sample_columns
@@ -26,6 +27,7 @@ from honesteval.runs.provenance import new_record
 
 # A row a sample; a list where they differ in size; a dict of these for a distribution's parameters.
 Arrays = ArrayLike | Sequence[Any] | Mapping[str, Any]
+IN_CALIBRATION = "in the calibration set, "
 
 
 def score(
@@ -40,6 +42,7 @@ def score(
     groups: ArrayLike | None = None,
     metadata: Mapping[str, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
+    calibration: Mapping[str, Arrays] | None = None,
     metrics: MetricChoice = (),
     intervals: bool = True,
     checks: CheckChoice = True,
@@ -65,6 +68,8 @@ def score(
         groups: A patient or a document for each sample. Intervals then resample whole groups.
         metadata: Columns, each of whose values is scored as a slice.
         sample_weight: A weight for each sample, as in scikit-learn.
+        calibration: The set that a post-processing is fitted on: a dict of its `targets` and its
+            `probs` or `logits`, and perhaps its `ids`, `groups` and `sample_weight`.
         metrics, intervals, checks, strict, seed, lead, tracking: As for `Evaluator`.
         split: The name to record for these samples, such as "test".
         out: The run folder. Without one, nothing is written.
@@ -100,6 +105,7 @@ def score(
         groups=groups,
         metadata=metadata,
         sample_weight=sample_weight,
+        calibration=calibration,
     )
     result = conclude(plan, saved, new_record(split, provenance))
     folder.publish_result(result, out, tracking)
@@ -107,8 +113,26 @@ def score(
 
 
 @collecting_doubts()
-def collect_arrays(
+def collect_arrays(plan: Plan, *, calibration: Any = None, **test: Any) -> Predictions:
+    """`test`, and the dict `calibration`, hold the arrays as `score` takes them."""
+    collector = Collector(plan.task, reading_for(plan.task))
+    if calibration is not None:
+        refuse_bad_calibration(plan.task, calibration)
+    _collect(plan, collector, TEST, **test)
+    if calibration is not None:
+        try:
+            _collect(plan, collector, CALIBRATION, **calibration)
+        except InputError as error:
+            raise InputError(f"{IN_CALIBRATION}{error}") from error.__cause__
+        collector.saved.flush()
+        hold_apart(collector.saved)
+    return collector.finish()
+
+
+def _collect(
     plan: Plan,
+    collector: Collector,
+    name: str,
     *,
     targets: Any,
     confidence: Any = None,
@@ -117,7 +141,7 @@ def collect_arrays(
     metadata: Any = None,
     sample_weight: Any = None,
     **offered: Any,
-) -> Predictions:
+) -> None:
     """`offered` holds one of `logits`, `probs` and `predictions`."""
     kinds = [kind for kind, values in offered.items() if values is not None]
     if len(kinds) != 1:
@@ -131,7 +155,7 @@ def collect_arrays(
     columns = sample_columns(groups, metadata, sample_weight)
     arrays: Fields = {}
     given = {"targets": targets, kind: offered[kind], "confidence": confidence}
-    nested = [as_arrays(value, name, arrays) for name, value in given.items()]
+    nested = [as_arrays(value, key, arrays) for key, value in given.items()]
     n = len(next(iter(arrays.values())))
     if n == 0:
         raise InputError("there are no samples.\nGive at least one target and its prediction.")
@@ -143,11 +167,10 @@ def collect_arrays(
         stretch = Given(batch.ids, targets, kind, values, confidence, batch.seed, batch.reading)
         return plan.task.adopt(stretch)
 
-    collector = Collector(plan.task, reading_for(plan.task))
     rows_in_shard = math.ceil(SHARD_BYTES * n / max(size_in_bytes(arrays), 1))
     for start in range(0, n, rows_in_shard):
         rows = slice(start, start + rows_in_shard)
         own = take(columns, rows)
-        batch = Batch(None, own["ids"], TEST, plan.seed, collector.reading)
+        batch = Batch(None, own["ids"], name, plan.seed, collector.reading)
         collector.add(Unread(batch, own, adopt, tuple(rows_of(part, rows) for part in nested)))
-    return collector.finish()
+    collector.add_waiting()

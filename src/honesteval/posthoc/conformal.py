@@ -12,7 +12,7 @@ from honesteval.core.arrays import Array, Fields
 from honesteval.core.metric import NON_NEGATIVE, Metric, mean_of, share_of
 from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.core.score import Definition, Score
-from honesteval.posthoc.method import Calibration, Fit, Method, of_label, predicted_log_probs
+from honesteval.posthoc.method import Calibration, Fit, Recalibration, of_label, predicted_log_probs
 
 _THRESHOLD = Definition(
     "The k-th smallest of the n calibration scores, k = ceil((n + 1)(1 - alpha)).",
@@ -24,7 +24,7 @@ _CALIBRATION_STREAM = 1 << 32  # ids repeat from set to set, and their random nu
 
 
 @dataclass(frozen=True)
-class Conformal(Method):
+class Conformal(Recalibration):
     """Conformal prediction: sets of classes that hold the true one with probability 1 - `alpha`.
 
     Args:

@@ -10,7 +10,7 @@ from honesteval.metrics.calibration import isotonic_knots
 from honesteval.posthoc.method import (
     Calibration,
     Fit,
-    Method,
+    Recalibration,
     log_probs_and_labels,
     predicted_log_probs,
     rare_classes,
@@ -20,7 +20,7 @@ _CERTAIN = 750.0  # the log-odds of a probability of 1; float64 ends before them
 
 
 @dataclass(frozen=True)
-class Isotonic(Method):
+class Isotonic(Recalibration):
     """Isotonic regression: a rising curve for each class, from its log-odds to its frequency.
 
     The curves are fitted to Platt's softened labels, so that no class gets probability 0. Each

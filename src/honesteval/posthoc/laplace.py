@@ -15,7 +15,14 @@ from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.core.score import Definition, Score
 from honesteval.metrics.ensemble import mean_scores
 from honesteval.metrics.probability import log_probs
-from honesteval.posthoc.method import Calibration, Fit, Method, given_scores, of_label, ruled_out
+from honesteval.posthoc.method import (
+    Calibration,
+    Fit,
+    Recalibration,
+    given_scores,
+    of_label,
+    ruled_out,
+)
 
 HEAD_INPUTS = "head_inputs"  # (N, members or 1, D)
 PRECISIONS = np.logspace(-4, 8, 25)
@@ -25,7 +32,7 @@ _PRECISION = Definition(
 
 
 @dataclass(frozen=True)
-class Laplace(Method):
+class Laplace(Recalibration):
     """Last-layer Laplace approximation: shrinks each logit by its posterior variance.
 
     It uses the probit approximation. Each member of an ensemble gets a posterior of its own.

@@ -43,6 +43,11 @@ class Method(ABC):
     def __post_init__(self) -> None:
         validate(self)
 
+
+@dataclass(frozen=True)
+class Recalibration(Method):
+    """A method that makes new scores, or sets of classes, of a model's scores."""
+
     @abstractmethod
     def fit(self, calibration: Calibration, seed: int) -> Fit: ...
 

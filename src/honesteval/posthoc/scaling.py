@@ -12,7 +12,7 @@ from honesteval.metrics.probability import log_probs
 from honesteval.posthoc.method import (
     Calibration,
     Fit,
-    Method,
+    Recalibration,
     log_probs_and_labels,
     of_label,
     predicted_log_probs,
@@ -30,7 +30,7 @@ _TEMPERATURE = Definition(
 
 
 @dataclass(frozen=True)
-class Temperature(Method):
+class Temperature(Recalibration):
     """Temperature scaling: divides every logit by one number, so the top class stays as it is.
 
     Example:
@@ -99,7 +99,7 @@ def _no_optimum(seen: str, direction: str, suspect: str) -> str:
 
 
 @dataclass(frozen=True)
-class VectorScaling(Method):
+class VectorScaling(Recalibration):
     """Vector scaling: softmax(w·ln p + b), with a weight and a bias for each class.
 
     Args:

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from honesteval._utils.files import to_json
-from honesteval._utils.tables import render_blocks
-from honesteval._utils.text import number
+from honesteval._utils.tables import render_blocks, rows_of, write_csv
+from honesteval._utils.text import counted, number
 from honesteval.app.console import FAILED, notice
 from honesteval.app.run_search import find_runs
 from honesteval.app.runs import comma_separated, refuse_bad_plot
 from honesteval.comparison import layout
 from honesteval.comparison.compare import Comparison, compare, compare_sweep
 from honesteval.comparison.differences import Pair
+from honesteval.comparison.disagreements import disagreements
 from honesteval.comparison.files import FORMATS, document, pull_request
 from honesteval.comparison.groups import Grouped, group_by
 from honesteval.comparison.plots import forest_figure, groups_figure
@@ -42,6 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, default="text")
     add("--json", dest="format", action="store_const", const="json", help="as --format json")
     add("--plot", type=Path, metavar="FILE", help="draw a forest plot, or the groups")
+    add(
+        "--disagreements",
+        type=Path,
+        metavar="FILE.csv",
+        help="list the samples that one of two runs gets right and the other wrong",
+    )
     add("--group-by", metavar="KEY", help="compare methods: the runs that share KEY's value")
     add(
         "--metrics",
@@ -67,12 +74,18 @@ def run(args: argparse.Namespace) -> int:
     if len(found.runs) < 2 and found.missing:
         raise InputError(f"{listed(found.missing)} did not finish.\nA comparison needs two runs.")
     _refuse_bad_gates(args.require_no_worse, found.runs)
+    if args.disagreements and len(found.runs) != 2:
+        raise InputError(f"--disagreements takes two runs, not {len(found.runs)}.\nName the two.")
     comparison = _comparison(args, found.runs)
     comparison.unpaired.update(found.missing)
     grouped = [] if args.group_by is None else group_by(found.runs, args.group_by, args.metrics)
     gates = _gates(comparison, args.require_no_worse, args.margin or 0.0)
     if args.plot:
         _plot(comparison, grouped, args.plot)
+    if args.disagreements:
+        table = disagreements(*found.runs)
+        write_csv(args.disagreements, rows_of(table))
+        notice(f"the runs differ on {counted(len(table['id']), 'sample')}: {args.disagreements}")
     print(_rendered(comparison, grouped, gates, args.format))
     for gate in gates:
         notice(gate.line)
@@ -122,6 +135,9 @@ def _refuse_bad_options(args: argparse.Namespace) -> None:
             f"the margin is {args.margin}.\nGive the largest loss to accept: 0 or more."
         )
     refuse_bad_plot(args.plot)
+    file = args.disagreements
+    if file and (file.suffix.lower() != ".csv" or not file.parent.is_dir() or file.is_dir()):
+        raise InputError(f"{file} cannot be written.\nName a .csv file in an existing folder.")
 
 
 def _refuse_bad_gates(keys: list[str], runs: list[Result]) -> None:

@@ -11,20 +11,24 @@ import numpy as np
 
 from honesteval._utils.files import file_sha256
 from honesteval.app.console import notice, printing
-from honesteval.app.prediction_files import read_predictions, with_totals
+from honesteval.app.prediction_files import read_calibration, read_predictions, with_totals
 from honesteval.app.runs import new_folder, parse_options
+from honesteval.core.arrays import key_column
 from honesteval.core.doubts import collecting_doubts
-from honesteval.core.errors import InputError, listed
+from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.options import build
+from honesteval.core.predictions.origins import record_origins
+from honesteval.core.predictions.store import Predictions
 from honesteval.core.registry import task_class
 from honesteval.core.result import Result
-from honesteval.engine.score import collect_arrays
+from honesteval.engine.score import IN_CALIBRATION, collect_arrays
 from honesteval.runs.conclude import conclude
 from honesteval.runs.folder import announce, publish_result, refuse_taken
 from honesteval.runs.plan import Plan
 from honesteval.runs.provenance import new_record
+from honesteval.runs.run import Run
 from honesteval.sources.files.prediction_file import FileFlags, PredictionFile, Source
-from honesteval.sources.files.tables import read_lines
+from honesteval.sources.files.tables import Table, read_lines
 from honesteval.tracking import Tracking
 
 _FLAGS = {
@@ -44,6 +48,8 @@ _FLAGS = {
         "--fold": ("COLUMN", "the folds of a cross-validation: pooled metrics, and each fold's"),
         "--sample-weight": ("COLUMN", "a weight for each sample, as in a stratified sample"),
         "--labels": ("FILE", "a second file with the labels, joined on an id"),
+        "--calibration": ("FILE", "predictions on other samples, for post_processing to fit on"),
+        "--calibration-labels": ("FILE", "the labels of those, if they are in a second file"),
         "--id": ("COLUMN", "the samples' ids; HERE,THERE where the labels file has another name"),
         "--sheet": ("NAME", "the sheet of a workbook"),
     },
@@ -68,7 +74,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     content, outcome = groups = [parser.add_argument_group(title) for title in _FLAGS]
     for group, own in zip(groups, _FLAGS.values(), strict=True):
         for flag, (value, summary) in own.items():
-            group.add_argument(flag, metavar=value, help=summary)
+            # Alone, --logits means every column that has no other use.
+            alone: Any = {"nargs": "?", "const": "*"} if flag == "--logits" else {}
+            group.add_argument(flag, metavar=value, help=summary, **alone)
     content.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="for 1,234: . or ,")
     content.add_argument("--same-order", action="store_true", help="pair --labels by row, not id")
     content.add_argument("--subset", action="store_true", help="only --labels with a prediction")
@@ -95,6 +103,7 @@ def run(args: argparse.Namespace) -> int:
     flags = FileFlags(**{**given, "classes": _classes(args.classes)})
     file = read_predictions(args.file, flags, options)
     notice(_account(file))
+    other = _calibration(args, file, options)
     task = build(task_class(file.task), file.options, f"the {file.task} task")
     store = dataclasses.replace(Tracking.of(tracking or True), experiment=args.experiment)
 
@@ -108,17 +117,45 @@ def run(args: argparse.Namespace) -> int:
                 seed=args.seed,
                 lead=_keys(args.lead),
             )
-            saved = collect_arrays(plan, **file.arguments)
-            result = conclude(plan, saved, new_record(args.split, _provenance(file, args.name)))
+            saved = collect_arrays(plan, **file.arguments, calibration=other and other.arguments)
+            _record_rows(saved, file)
+            record = _provenance(file, args.name)
+            if other is not None:
+                own = _provenance(other, None)
+                record |= {f"calibration_{key}": own[key] for key in own if key.endswith("file")}
+            result = conclude(plan, saved, new_record(args.split, record))
+            if other is not None and not Run.of(result).analysis.fitted:
+                warn("nothing was fitted on --calibration. Add post_processing=threshold, say.")
             publish_result(result, out, None if tracking == "none" else store)
             return announce(result)
         except InputError as error:
-            raise with_totals(_with_row(str(error), file), file) from None
+            source = other if other and str(error).startswith(IN_CALIBRATION) else file
+            raise with_totals(_with_row(str(error), source), source) from None
 
     status = printing(evaluation, args.json)
     if args.json:
         notice(f"run    {out}")
     return status
+
+
+def _calibration(
+    args: argparse.Namespace, test: PredictionFile, options: Mapping[str, Any]
+) -> PredictionFile | None:
+    if args.calibration is None:
+        if args.calibration_labels is not None:
+            raise InputError("--calibration-labels goes with --calibration.\nGive that too.")
+        return None
+    file = read_calibration(args.calibration, args.calibration_labels, test, options)
+    notice(f"for calibration, {_account(file)}")
+    return file
+
+
+def _record_rows(saved: Predictions, file: PredictionFile) -> None:
+    if file.is_opened and isinstance(file.source, Table):
+        rows = file.source.rows
+        ids = key_column(file.arguments.get("ids", np.arange(len(rows))), "ids")
+        if len(ids) == len(rows):  # a task's own reader may make one sample of several rows
+            record_origins(saved, ids, {"row": rows})
 
 
 def _keys(choice: str | None) -> list[str]:

@@ -155,6 +155,7 @@ class PredictionFile(Memo):
         self.roles: dict[str, list[str]] = {}
         self.notes: list[str] = []
         self.n_unpredicted: int | None = None  # the labels that --subset left out
+        self.classes: list[str] | None = None  # in index order, for a calibration file to follow
         self._taken: set[str] = set()
 
     @cached_property

@@ -1,5 +1,7 @@
 """The curves of a classifier, whether of samples or of pixels."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from honesteval.core.arrays import ratio
@@ -31,10 +33,24 @@ def risk_coverage_figure(curves: dict[str, Cumulative]) -> Figure:
     return Figure("risk_coverage", "Risk against coverage", [[plot]])
 
 
-def roc_figure(name: str, title: str, curves: dict[str, Cumulative]) -> Figure:
+def roc_series(curves: Mapping[str, Cumulative]) -> list[Series]:
     series = [Series([0, 1], [0, 1], "chance", "guide")]
     for label, ranks in curves.items():
         found = np.append(0, ranks.events_so_far[0])
         false_alarms = np.append(0, ranks.units_so_far[0]) - found
         series.append(Series(ratio(false_alarms, false_alarms[-1]), ratio(found, found[-1]), label))
-    return Figure(name, title, [[Plot("false-positive rate", "true-positive rate", series)]])
+    return series
+
+
+def roc_figure(name: str, title: str, curves: dict[str, Cumulative]) -> Figure:
+    plot = Plot("false-positive rate", "true-positive rate", roc_series(curves))
+    return Figure(name, title, [[plot]])
+
+
+def precision_recall_series(ranks: Cumulative, label: str) -> Series:
+    """In steps, so that the area under it is the average precision."""
+    found, units = (
+        own[0][ranks.events[0] > 0] for own in (ranks.events_so_far, ranks.units_so_far)
+    )
+    recall = ratio(np.append(0, found), ranks.events_so_far[0, -1])
+    return Series(np.repeat(recall, 2)[1:-1], np.repeat(found / units, 2), label)

@@ -1,25 +1,23 @@
 """What a classifier's report shows, made from the rows that its metrics are made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from honesteval.core.exhibits import Figure, Plot, Series, Table
+from honesteval.core.exhibits import Figure, Plot, Series
 from honesteval.core.weights import Rows
 from honesteval.metrics import calibration
-from honesteval.tasks._common.figures import reliability_figure, risk_coverage_figure, roc_figure
-from honesteval.tasks.classification.metrics import errors, positives
+from honesteval.tasks._common.figures import reliability_figure, risk_coverage_figure
+from honesteval.tasks.classification.metrics import errors
 
 
-def figures(stages: Mapping[str, Rows], n_bins: int, positive: str) -> list[Figure]:
+def figures(stages: Mapping[str, Rows], n_bins: int) -> list[Figure]:
     """`stages` are the model's own rows, and perhaps those after post-processing, by title."""
     drawn = []
     if sure := {title: rows.observed for title, rows in stages.items() if "confidence" in rows}:
         bins = {title: calibration.sample_bins(draw, n_bins) for title, draw in sure.items()}
         curves = {title: errors(draw) for title, draw in sure.items()}
         drawn += [reliability_figure(bins), risk_coverage_figure(curves)]
-    if curves := {t: positives(rows.observed) for t, rows in stages.items() if "positive" in rows}:
-        drawn.append(roc_figure("roc", f"ROC for {positive}", curves))
     return drawn + [_set_sizes(rows) for rows in stages.values() if "set_size" in rows]
 
 
@@ -28,17 +26,3 @@ def _set_sizes(rows: Rows) -> Figure:
     bars = Series(np.arange(len(shares) + 1) - 0.5, shares, style="bars")
     plot = Plot("classes in the set", "share of samples", [bars])
     return Figure("set_sizes", "Conformal sets", [[plot]])
-
-
-def mistakes(rows: Rows, class_names: Sequence[str], limit: int = 24) -> Table:
-    """The most confident first."""
-    wrong = np.flatnonzero(~rows["correct"])
-    if "certainty" in rows:
-        wrong = wrong[np.argsort(-rows["certainty"][wrong], kind="stable")]
-    wrong, names = wrong[:limit], np.array(class_names)
-    return {
-        "id": rows["ids"][wrong],
-        "label": names[rows["targets"][wrong]],
-        "predicted": names[rows["predicted"][wrong]],
-        **({"confidence": rows["confidence"][wrong]} if "confidence" in rows else {}),
-    }

@@ -5,33 +5,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from honesteval.core.arrays import Array, Fields, take
-from honesteval.core.errors import InputError
 from honesteval.core.metric import Metric
 from honesteval.core.options import to_spec
-from honesteval.core.predictions.store import Predictions
+from honesteval.core.predictions.store import CALIBRATION, Predictions
 from honesteval.core.score import Check
 from honesteval.core.sets import Fitted
 from honesteval.core.weights import Rows
 from honesteval.posthoc.conformal import SET_METRICS, Conformal
-from honesteval.posthoc.method import Method, of_label
-from honesteval.tasks.classification.metrics import CLASSWISE_ECE, Classifier
-
-CALIBRATION = "calibration"
-
-
-def refuse_without_calibration(method: Method | None, roles: Sequence[str]) -> None:
-    if method is not None and CALIBRATION not in roles:
-        raise InputError(
-            f"post_processing={method.name} needs a calibration set; it is never fitted on the "
-            "test set.\nEvaluate with calibration= (in Hydra, data.calibration=val), on samples "
-            "that the model was not trained on."
-        )
+from honesteval.posthoc.method import Recalibration, of_label
+from honesteval.tasks.classification.metrics import Classifier, needs_probs
 
 
 class PostProcessed:
     def __init__(
         self,
-        method: Method,
+        method: Recalibration,
         classifier: Classifier,
         saved: Predictions,
         extras: Sequence[str],
@@ -47,11 +35,17 @@ class PostProcessed:
         self._note = alpha or "After post-processing."
 
     def as_fitted(self) -> Fitted:
+        problems = list(self._fit.problems)
+        if Rows(self._saved.identity(CALIBRATION)).sample_weights is not None:
+            problems.append(
+                f"{self._method.name} was fitted without the calibration set's sample weights, "
+                "and so for that set's own mix of samples. Only a threshold is fitted with them."
+            )
         return Fitted(
             model=self,
             values={"post_processing": to_spec(self._method), **self._fit.values},
             scores={f"post/{key}": score for key, score in self._fit.scores.items()},
-            warnings=[Check("post-processing", problem) for problem in self._fit.problems],
+            warnings=[Check("post-processing", problem) for problem in problems],
         )
 
     def _calibration(self, measure: Callable[[Fields], Fields]) -> Fields:
@@ -70,7 +64,7 @@ class PostProcessed:
         after = self._fit.apply(fields)
         labels: Fields = {key: fields[key] for key in ("ids", "targets") if key in fields}
         if not self.gives_sets:
-            keep_probs = CLASSWISE_ECE in self._extras
+            keep_probs = needs_probs(self._extras)
             return self._classifier.measure({**labels, "logits": after}, keep_probs)
         rows = {**labels, "set_size": after.sum(axis=1)}
         if "targets" in fields:

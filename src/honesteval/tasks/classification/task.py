@@ -15,11 +15,12 @@ import numpy as np
 from annotated_types import Ge, Interval
 
 from honesteval._utils.nested import recorded
+from honesteval._utils.text import number
 from honesteval.core.arrays import Array, Fields
 from honesteval.core.batches import Step, required_target
 from honesteval.core.checks import LATER_CHECKS
 from honesteval.core.errors import InputError, unknown
-from honesteval.core.exhibits import Confusion, Figure, Table
+from honesteval.core.exhibits import Confusion, Figure, Table, worst_samples
 from honesteval.core.labels import class_labels
 from honesteval.core.metric import Metric, Panel
 from honesteval.core.predictions.store import TEST, Predictions
@@ -32,9 +33,10 @@ from honesteval.core.weights import Rows
 from honesteval.metrics import grouping, probability
 from honesteval.metrics.ensemble import ENSEMBLE_METRICS
 from honesteval.posthoc.laplace import HEAD_INPUTS, Laplace
-from honesteval.posthoc.method import Method, method_from
+from honesteval.posthoc.method import Method, Recalibration, method_from
+from honesteval.posthoc.threshold import Threshold
 from honesteval.tasks._common import class_checks, criteria
-from honesteval.tasks._common.class_tables import class_intervals, per_class_table
+from honesteval.tasks._common.class_tables import class_intervals, class_samples, per_class_table
 from honesteval.tasks._common.class_task import TaskWithClassMeans, warn_of_index_as_name
 from honesteval.tasks._common.further_sets import (
     OodDetection,
@@ -42,13 +44,22 @@ from honesteval.tasks._common.further_sets import (
     severity_figures,
     without_ood_keys,
 )
+from honesteval.tasks._common.thresholds import refuse_without_calibration, threshold_sentence
 from honesteval.tasks._common.titles import UNCERTAINTY_FAMILIES, UNCERTAINTY_WORDS
 from honesteval.tasks.classification import checks, exhibits, heads, inputs
-from honesteval.tasks.classification.metrics import CLASSWISE_ECE, Classifier, kind_of
-from honesteval.tasks.classification.postprocessed import PostProcessed, refuse_without_calibration
+from honesteval.tasks.classification.decision_exhibits import (
+    OperatingPoint,
+    decision_figures,
+    decisions_table,
+)
+from honesteval.tasks.classification.metrics import Classifier, kind_of, needs_probs, positives
+from honesteval.tasks.classification.postprocessed import PostProcessed
+from honesteval.tasks.classification.thresholded import THRESHOLD_KEY, Thresholded
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
+
+_RARE = 0.2  # with a smaller share of positives, accuracy is mostly that of the negatives
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class Classification(TaskWithClassMeans):
         threshold: Of two classes, the probability above which the positive one is predicted.
         ensemble: The output is (N, members, C), as `Ensemble` and `MCDropout` give it.
         post_processing: A method of `honesteval.posthoc`, its name, or a dict of its `name` and
-            options. It is fitted on the calibration set.
+            options. It is fitted on the calibration set. `Threshold` chooses the threshold there.
         ood_criterion: What tells out-of-distribution inputs: "msp", "logit", "energy", "entropy",
             "mutual_information", "variation_ratio", "post_processing", or a function of the output.
         grouping_loss: The layer from whose features `cls/GroupingLoss` is estimated. True takes
@@ -88,6 +99,11 @@ class Classification(TaskWithClassMeans):
     metric_words = {
         "cls/Acc": "accuracy",
         "cls/MacroF1": "macro F1",
+        "cls/Sensitivity": "sensitivity",
+        "cls/PPV": "positive predictive value",
+        "post/cls/Sensitivity": "sensitivity at the fitted threshold",
+        "post/cls/Specificity": "specificity at the fitted threshold",
+        "post/cls/PPV": "positive predictive value at the fitted threshold",
         "post/cal/ECE": "expected calibration error after post-processing",
         "post/CoverageRate": "coverage of the prediction sets",
         **UNCERTAINTY_WORDS,
@@ -115,6 +131,11 @@ class Classification(TaskWithClassMeans):
                 f"positive and threshold need two classes, and there are {self.n_classes:,}.\n"
                 "Leave them out."
             )
+        if self.n_classes > 2 and isinstance(self._method, Threshold):
+            raise InputError(
+                f"a threshold needs two classes, and there are {self.n_classes:,}.\n"
+                "Leave post_processing out, or name another method."
+            )
         if isinstance(self.positive, str):
             if self.positive not in self.names:
                 raise unknown("positive class", self.positive, self.names)
@@ -127,6 +148,10 @@ class Classification(TaskWithClassMeans):
     @property
     def _method(self) -> Method | None:
         return method_from(self.post_processing)
+
+    @property
+    def _recalibrates(self) -> bool:
+        return isinstance(self._method, Recalibration)
 
     @property
     def _classifier(self) -> Classifier:
@@ -148,7 +173,7 @@ class Classification(TaskWithClassMeans):
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
         refuse_without_calibration(self._method, roles)
-        criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble, bool(self._method))
+        criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble, self._recalibrates)
         columns = ["nll", "confidence", "disagreement"] if self.ensemble else ["nll", "confidence"]
         self._classifier.metrics(columns, without_ood_keys(extras, roles))
 
@@ -234,19 +259,21 @@ class Classification(TaskWithClassMeans):
         return inputs.checked_scores(values, kind, batch.ids, self.n_classes, self.ensemble)
 
     def fit(self, sets: Sets) -> Fitted:
-        if self._method is None:
-            return Fitted()
+        method, saved = self._method, sets.predictions
         extras = without_ood_keys(sets.requested, sets.names)
-        post = PostProcessed(self._method, self._classifier, sets.predictions, extras, sets.seed)
-        return post.as_fitted()
+        if isinstance(method, Threshold):
+            return Thresholded(method, self._classifier, saved, extras).as_fitted()
+        if isinstance(method, Recalibration):
+            return PostProcessed(method, self._classifier, saved, extras, sets.seed).as_fitted()
+        return Fitted()
 
     def measure(self, fields: Fields, sets: Sets) -> Fields:
-        rows = self._classifier.measure(fields, keep_probs=CLASSWISE_ECE in sets.requested)
+        rows = self._classifier.measure(fields, keep_probs=needs_probs(sets.requested))
         if sets.named("ood"):
-            post: PostProcessed | None = sets.fitted.model
-            criteria.refuse_unfit(self.ood_criterion, kind_of(fields), self.ensemble, bool(post))
-            if post and self.ood_criterion == "post_processing":
-                rows["ood_score"] = post.ood_score(fields)
+            kind = kind_of(fields)
+            criteria.refuse_unfit(self.ood_criterion, kind, self.ensemble, self._recalibrates)
+            if self.ood_criterion == "post_processing":
+                rows["ood_score"] = sets.fitted.model.ood_score(fields)
             else:
                 rows["ood_score"] = criteria.ood_score(self.ood_criterion, fields, rows)
         if self.grouping_loss and "features" in fields:
@@ -285,7 +312,7 @@ class Classification(TaskWithClassMeans):
 
     def _post_panels(self, sets: Sets) -> list[Panel]:
         """On the test set, and then on the shifted ones, where a fit may no longer hold."""
-        post: PostProcessed | None = sets.fitted.model
+        post: PostProcessed | Thresholded | None = sets.fitted.model
         if post is None:
             return []
 
@@ -296,6 +323,21 @@ class Classification(TaskWithClassMeans):
         metrics = post.metrics(rows)
         others = [Panel(rows_of(name), shifted(metrics, name)) for name in sets.named("shift")]
         return [Panel(rows, metrics), *others]
+
+    def choose_lead(self, sets: Sets) -> Sequence[str]:
+        ranking, others = ["cls/AUROC", "cls/AUPR"], self.lead[3:]
+        if isinstance(self._method, Threshold):
+            return [
+                *ranking,
+                "post/cls/Sensitivity",
+                "post/cls/PPV",
+                "post/cls/Specificity",
+                *others,
+            ]
+        labelled = self._classifier.counts(sets.test.observed).labelled[0]
+        if self.n_classes == 2 and 0 < labelled[int(self.positive)] < _RARE * labelled.sum():
+            return [*ranking, "cls/Sensitivity", "cls/PPV", *others]
+        return self.lead
 
     def checks(self, sets: Sets) -> list[Check]:
         counts = self._classifier.counts(sets.test.observed)
@@ -320,20 +362,52 @@ class Classification(TaskWithClassMeans):
     def tables(self, sets: Sets) -> dict[str, Table]:
         rows, means = sets.test, self._classifier.means
         per_class = per_class_table(rows, means, self.names)
-        return {"per_class": per_class | class_intervals(rows, means, sets.seed)}
+        tables = {"per_class": per_class | class_intervals(rows, means, sets.seed)}
+        if "risk" in rows:
+            tables = {"decisions": decisions_table(self._operating_points(sets)), **tables}
+        return tables
+
+    def _operating_points(self, sets: Sets) -> list[OperatingPoint]:
+        """The last is the one that the model would be used at."""
+        positive, name = int(self.positive), "default" if self.threshold == 0.5 else "given"
+        points = [OperatingPoint(name, self.threshold, sets.test, positive)]
+        if isinstance(post := sets.fitted.model, Thresholded):
+            rows = sets.once(self._post_panels)[0].rows
+            points.append(OperatingPoint("fitted", post.threshold, rows, positive))
+        return points
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
         stages = {"model": sets.test}
         if post := sets.fitted.model:
             stages[post.title] = sets.once(self._post_panels)[0].rows
+        of_decisions = []
+        if scored := {title: rows for title, rows in stages.items() if "risk" in rows}:
+            curves = {title: positives(rows.observed) for title, rows in scored.items()}
+            points, name = self._operating_points(sets), self.names[int(self.positive)]
+            of_decisions = decision_figures(scored, curves, points, name, sets.seed)
         return [
-            *exhibits.figures(stages, self.n_bins, self.names[int(self.positive)]),
+            *of_decisions,
+            *exhibits.figures(stages, self.n_bins),
             *sets.once(OodDetection).figures(criteria.criterion_name(self.ood_criterion)),
             *severity_figures(scores, ["cls/Acc", "cal/ECE", "post/CoverageRate"]),
         ]
 
+    def sample_table(self, sets: Sets) -> Table:
+        """Under a fitted threshold, the decisions are those at it."""
+        rows = sets.test
+        table = class_samples(self._operating_points(sets)[-1].rows, self.names)
+        columns = {"probability": "risk"} if "risk" in rows else {}
+        if not isinstance(self._method, Threshold) and self.threshold == 0.5:
+            columns["confidence"] = "confidence"  # of the top class, which is then the decision
+        return table | {
+            name: rows[key] for name, key in {**columns, "loss": "nll"}.items() if key in rows
+        }
+
     def mistakes(self, sets: Sets) -> Table:
-        return exhibits.mistakes(sets.test, self.names)
+        """The most confident first."""
+        table = self.sample_table(sets)
+        by_confidence = "confidence" in table
+        return worst_samples(table, sets.test["certainty"] if by_confidence else table.get("loss"))
 
     def method_sentences(self, result: Result) -> list[str]:
         sentences = []
@@ -344,5 +418,11 @@ class Classification(TaskWithClassMeans):
             size = recorded(result.provenance, "data.sets.calibration.n_samples")
             part = "" if self.ignore_index is None else "the labelled part of "
             fitted_on = f"{part}{size:,} other samples"
-            sentences.append(f"Post-processing ({method.name}) was fitted on {fitted_on}.")
+            if isinstance(method, Threshold):
+                subject = f"The threshold of {number(result.metrics[THRESHOLD_KEY].value)}"
+                sentences.append(
+                    threshold_sentence(method, subject, result.metrics[THRESHOLD_KEY].n)
+                )
+            else:
+                sentences.append(f"Post-processing ({method.name}) was fitted on {fitted_on}.")
         return sentences

@@ -117,7 +117,7 @@ def _one_of(file: PredictionFile, scores: Scores | None, column: str) -> Scores:
 def _settle(file: PredictionFile, names: list[str], targets: Labels) -> None:
     options = file.options
     options.setdefault("n_classes", len(names))
-    options["class_names"] = names
+    options["class_names"] = file.classes = names
     line = f"{len(names):,} classes: {listed(names, 10)}"
     positive = positive_class(file, names)
     if len(names) == 2:

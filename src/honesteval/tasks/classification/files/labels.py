@@ -46,8 +46,8 @@ class Labels:
     ) -> "Labels":
         if len(names) > 1:
             raise InputError(
-                f"{listed(map(repr, names))} are several labels a sample, and multi-label targets "
-                "are not supported.\nName one column, or give --task regression."
+                f"{listed(map(repr, names))} are several labels a sample.\n"
+                "Name one column, or give --task multilabel or --task regression."
             )
         distinct, codes = np.unique(source.labels(names[0], known), return_inverse=True)
         found, numeric = [str(label) for label in distinct.tolist()], distinct.dtype.kind == "i"

@@ -35,6 +35,7 @@ GIVEN_BY_THE_APP = {
     "file",
     "trusted",
     "fetch",
+    "task",
     "model",
     "class_names",
     "labelled",

@@ -38,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from honesteval.tasks.instance_segmentation.task import (
         InstanceSegmentation as InstanceSegmentation,
     )
+    from honesteval.tasks.multilabel.task import MultiLabel as MultiLabel
     from honesteval.tasks.pixel_regression.task import PixelRegression as PixelRegression
     from honesteval.tasks.probe.task import Probe as Probe
     from honesteval.tasks.reconstruction.task import Reconstruction as Reconstruction
@@ -63,6 +64,7 @@ _HOMES = {
     "InputError": "core.errors",
     "InstanceSegmentation": "tasks.instance_segmentation.task",
     "MCDropout": "ensembles",
+    "MultiLabel": "tasks.multilabel.task",
     "Pair": "comparison.differences",
     "PixelRegression": "tasks.pixel_regression.task",
     "Probe": "tasks.probe.task",

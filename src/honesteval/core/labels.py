@@ -28,8 +28,9 @@ def class_labels(
     if labels.size != len(ids) and labels.ndim > 1 and len(labels) == len(ids):
         raise InputError(
             f"the {what}s have shape {labels.shape}: multi-label, one-hot and soft {what}s are "
-            "not supported.\nGive one class index a sample; for one-hot rows, their argmax. For "
-            "the tokens of texts, give a row a token, and its text as its group."
+            "not one class a sample.\nGive class indices; for one-hot rows, their argmax. Several "
+            "labels a sample are the task MultiLabel. For the tokens of texts, give a row a token, "
+            "and its text as its group."
         )
     if labels.size != len(ids):
         raise InputError(

@@ -35,6 +35,7 @@ class Data:
 
     model: ModelParts
     seed: int
+    task: str = ""  # the evaluator's name
     _renamed: list[list[str]] = field(default_factory=list)  # the test set's own classes
 
     def parts(self, config: DataConfig, key: str = "data", labelled: bool = True) -> DataParts:
@@ -48,7 +49,7 @@ class Data:
                 source_named("data", config.source),
                 replace(config, options=options),
                 key,
-                {**offered, "split": config.split or "test", "seed": self.seed},
+                {**offered, "split": config.split or "test", "seed": self.seed, "task": self.task},
             )
         if key == "data":
             _doubt_split(config, key)

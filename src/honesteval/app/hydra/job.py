@@ -126,7 +126,7 @@ def run_job(
     with random_state_kept():
         reseed(job.seed)
         model = build_model(model_config, fetch)
-        data = Data(model, job.seed)
+        data = Data(model, job.seed, evaluator_config.task)
         test = data.parts(data_config)
         loader = data.loader(test, data_config)
         task = build_task(evaluator_config, data_config, model, test, loader)

@@ -1,6 +1,7 @@
 """`data=text_table`: labelled sentences, or pairs of them, from a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from honesteval._utils.files import file_sha256
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.labels import MAX_CLASSES
+from honesteval.metrics.label_ranking import UNKNOWN
 from honesteval.sources.class_names import candidates, match_classes, whole_number
+from honesteval.sources.files import label_matrix
 from honesteval.sources.files.tables import Table, read_table
 from honesteval.sources.models.heads import check_evaluator_fits
 from honesteval.sources.parts import DataParts, ModelParts
@@ -24,17 +27,22 @@ PAIRS = (
     ("text1", "text2"),
     ("text_a", "text_b"),
 )
+_SAME_LABELS = (
+    "Set data.label_column to a column for each of the model's labels, and data.class_names if "
+    "the model calls them otherwise."
+)
 
 
 def text_table(
     path: str,
     model: ModelParts,
     text_column: str | None = None,
-    label_column: str | None = None,
+    label_column: str | tuple[str, ...] | None = None,
     pair_column: str | None = None,
     class_names: Sequence[str] | None = None,
     sheet: str | None = None,
     labelled: bool = True,
+    task: str = "",
 ) -> DataParts:
     """Items are `(text, label)` or `((text, pair), label)`. Usual column names need no option."""
     table = read_table(path, sheet)
@@ -42,7 +50,12 @@ def text_table(
         pairs = [pair for pair in PAIRS if all(name in table for name in pair)]
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
     used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
-    if labelled:
+    has_several = labelled and task == "multilabel"
+    if isinstance(label_column, tuple) and labelled and not has_several:
+        raise InputError(
+            "data.label_column names several columns.\nName one, or set evaluator=multilabel."
+        )
+    if labelled and not has_several and not isinstance(label_column, tuple):
         used["label_column"] = _column(table, label_column, LABELS, "label_column")
     if pair_column is not None:
         used["pair_column"] = table.name(pair_column)
@@ -50,14 +63,18 @@ def text_table(
         raise InputError(f"{listed(used)} name the same column twice.\nGive each its own.")
     known = class_names or model.labels
     labels = np.zeros(len(table), int)
-    if labelled:
+    if has_several:
+        free = [name for name in table.names if name not in used.values()]
+        columns, known, labels = _label_matrix(table, label_column, free, known)
+        used["label_column"] = ",".join(columns)
+    elif labelled:
         labels = _targets(table, used["label_column"], known, model)
     inputs: Sequence[object] = table.text(used["text_column"])
     if pair_column is not None:
         inputs = list(zip(inputs, table.text(pair_column), strict=True))
     source = {"path": str(table.path.absolute()), "sha256": file_sha256(table.path)}
     return DataParts(
-        dataset=list(zip(inputs, labels.tolist(), strict=True)),
+        dataset=_TableRows(zip(inputs, labels.tolist(), strict=True), table.rows),
         n_classes=len(known) if known else None,
         class_names=known,
         labels=labels,
@@ -87,6 +104,28 @@ def _targets(table: Table, column: str, known: Sequence[str] | None, model: Mode
         raise
 
 
+def _label_matrix(
+    table: Table, given: str | Sequence[str] | None, free: list[str], known: Sequence[str] | None
+) -> tuple[list[str], Sequence[str] | None, Array]:
+    """The columns, the labels' names, and the targets in the order of the model's outputs."""
+    names = list(known or ())
+    if given is None:
+        columns = label_matrix.usual_columns(table, free, names, alone=False)
+    else:
+        columns = table.select(given) if isinstance(given, str) else list(map(table.name, given))
+    if not columns:
+        raise InputError(
+            f"{table.path} has no column that is called like a label of the model; it has "
+            f"{listed(map(repr, table.names), 12)}.\nSet data.label_column=[A,B,C] in the order of "
+            "the model's outputs, or to one column that lists each sample's labels."
+        )
+    own = label_matrix.labels_of(table, columns, names)
+    if own and names:
+        columns = label_matrix.in_order(table, columns, own, names, _SAME_LABELS)
+    targets = label_matrix.read(table, columns, names or own, UNKNOWN, bool(own))
+    return columns, names or own or None, targets
+
+
 def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:
     labels = table.labels(column, known or ())
     distinct, codes = np.unique(labels, return_inverse=True)
@@ -106,6 +145,12 @@ def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:
         )
         lost = lost & outside if (lost & outside).any() else lost
         raise InputError(f"{table.where(int(lost[codes].argmax()))}: {error}") from None
+
+
+class _TableRows(list[Any]):
+    def __init__(self, items: Iterable[Any], rows_in_file: Array) -> None:
+        super().__init__(items)
+        self.rows_in_file = rows_in_file
 
 
 class _Columns(Mapping[str, Array]):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -104,6 +105,13 @@ class Table(Named):
             )
             doubt("preprocessing", message)
         return text.to_pylist()
+
+    def listed_text(self, name: str) -> list[str]:
+        """As `text` with `missing`, and a cell that holds a list as JSON."""
+        column = self._columns[self.name(name)]
+        if not hasattr(column.type, "value_type") or pa.types.is_dictionary(column.type):
+            return self.text(name, missing=True)
+        return [json.dumps(cell or [], default=str) for cell in column.to_pylist()]
 
     def spellings(self, name: str) -> list[str]:
         """The distinct cells of a column, as they are written."""

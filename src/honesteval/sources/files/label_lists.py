@@ -10,11 +10,12 @@ def several_labels(holder: str, values: Iterable[object]) -> InputError:
     if all(value in (0, 1) for value in values):
         return InputError(
             f"{holder} holds several 0s and 1s a sample: one-hot rows, multi-label targets or "
-            "masks.\nSave one class a sample, such as the argmax of one-hot rows. For masks, give "
-            "--task segmentation."
+            "masks.\nSave one class a sample, such as the argmax of one-hot rows. Else give "
+            "--task multilabel, or --task segmentation."
         )
     return InputError(
         f"{holder} holds several labels a sample, as for the tokens of a sentence or the pixels of "
-        "a map.\nSave a row for each token, and give its sentence as --group. For maps, give "
-        "--task segmentation; for quantities, --task regression."
+        "a map.\nSave a row for each token, and give its sentence as --group. For a set of "
+        "labels, give --task multilabel; for maps, --task segmentation; for quantities, --task "
+        "regression."
     )

@@ -10,11 +10,11 @@ from honesteval.sources.parts import Head
 _TAKES_ANY_HEAD = "probe"  # it reads a layer's features
 
 FEATURES = Head("features", (_TAKES_ANY_HEAD,))
-ONE_NUMBER = Head("one number a sample", ("classification", "regression"))
+ONE_NUMBER = Head("one number a sample", ("classification", "regression", "multilabel"))
 HEADS = (
     Head("classification", ("classification",), ("single_label_classification",)),
     Head("regression", ("regression",), ("regression",)),
-    Head("multi-label classification", (), ("multi_label_classification",)),
+    Head("multi-label classification", ("multilabel",), ("multi_label_classification",)),
     Head("token classification", (), ("ForTokenClassification",)),
     Head("question answering", (), ("ForQuestionAnswering", "ForQuestionAnsweringSimple")),
     Head("multiple choice", (), ("ForMultipleChoice",)),

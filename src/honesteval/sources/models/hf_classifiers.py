@@ -93,7 +93,7 @@ def _drawn_at_random(first: torch.nn.Module, second: torch.nn.Module) -> set[str
 
 def _no_classifier(repo: str, head: Head | None, cause: str) -> InputError:
     remedy = "Name a model that is fine-tuned for classification, or set model.checkpoint."
-    if head is None or head.is_pretraining or "classification" in head.evaluators:
+    if head is None or head.is_pretraining or {"classification", "multilabel"} & {*head.evaluators}:
         return InputError(f"{repo} is no trained classifier: {cause}.\n{remedy}")
     own_network = " Build its network with model=custom." if head.evaluators else ""
     return InputError(f"{repo} is for {head.does}: {cause}.\n{what_fits(head)}{own_network}")

@@ -1,0 +1,2 @@
+source: digit_pairs
+split: test

@@ -1,0 +1,2 @@
+# Options of the task are keys here too: evaluator.threshold=0.3.
+task: multilabel

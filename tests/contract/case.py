@@ -61,7 +61,7 @@ class Case:
     def tolerance(self, key):
         return max([1e-6, *(t for p, t in self.tolerances.items() if fnmatchcase(key, p))])
 
-    def run(self, sets, batch_size=None, dtype=torch.float32, shuffle=False):
+    def run(self, sets, batch_size=None, dtype=torch.float32, shuffle=False, **options):
         """Through `Evaluator`, with floating inputs in `dtype`."""
         loaders = {}
         for name, (inputs, targets) in sets.items():
@@ -74,7 +74,8 @@ class Case:
             role, _, label = name.partition("/")
             loaders[role] = {**loaders.get(role, {}), label: loader} if label else loader
         evaluator = he.Evaluator(self.task, intervals=False, checks=False, **self.options)
-        return evaluator.run(self.model(), loaders.pop("test"), **loaders, **self.run_options)
+        options |= self.run_options
+        return evaluator.run(self.model(), loaders.pop("test"), **loaders, **options)
 
     def expected(self, sets, dtype=torch.float32):
         """The oracle's values for the inputs as `dtype` holds them."""

@@ -47,6 +47,34 @@ def of_labels(predicted, y, classes):
     }
 
 
+def of_decisions(predicted, y, positive=1, weights=None):
+    """What two classes add to `of_labels`."""
+    given = {"y_true": y, "y_pred": predicted, "sample_weight": weights}
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        **given, labels=[positive, 1 - positive], zero_division=np.nan
+    )
+    has_spread = not np.isnan([precision, recall]).any()
+    values = {
+        "cls/F1": f1[0],
+        "cls/Sensitivity": recall[0],
+        "cls/Specificity": recall[1],
+        "cls/PPV": precision[0],
+        "cls/NPV": precision[1],
+        "cls/MCC": metrics.matthews_corrcoef(**given) if has_spread else np.nan,
+    }
+    return {key: None if np.isnan(value) else value for key, value in values.items()}
+
+
+def of_agreement(predicted, y, weights=None):
+    return {
+        "cls/MCC": metrics.matthews_corrcoef(y, predicted, sample_weight=weights),
+        "cls/Kappa": metrics.cohen_kappa_score(y, predicted, sample_weight=weights),
+        "cls/QuadraticKappa": metrics.cohen_kappa_score(
+            y, predicted, weights="quadratic", sample_weight=weights
+        ),
+    }
+
+
 def of_probs(p, y, positive=1, threshold=0.5, classes=None):
     """The default metrics of one (N, C) distribution."""
     n, width = p.shape
@@ -66,7 +94,9 @@ def of_probs(p, y, positive=1, threshold=0.5, classes=None):
         values["cls/Top5Acc"] = top_k(p, y, 5)
     if width == 2:
         values |= under("cls/", oracles.detection(y == positive, p[:, positive]))
-        values["cls/F1"] = metrics.f1_score(y, predicted, pos_label=positive)
+        values |= of_decisions(predicted, y, positive)
+        values |= oracles.risk_regressions(p[:, positive], y == positive)
+        values["cal/PositiveECE"] = oracles.equal_count_ece(p[:, positive], y == positive)
         values["cls/BinaryBrier"] = metrics.brier_score_loss(y == positive, p[:, positive])
     return values
 
@@ -76,6 +106,8 @@ def on_request(p, y):
     best = oracles.risks(correct.astype(float), correct)
     return {
         "cal/ClasswiseECE": np.mean([oracles.ece(p[:, c], y == c) for c in range(p.shape[1])]),
+        **of_agreement(p.argmax(axis=1), y),
+        "cls/MacroAUROC": metrics.roc_auc_score(y, p, multi_class="ovr"),
         "cls/VariationRatio": 1 - confidence.mean(),
         "cls/Top3Acc": top_k(p, y, 3),
         "sc/AUSE": (oracles.risks(confidence, correct) - best).mean(),
@@ -96,7 +128,11 @@ def ignoring(sets):
 
 def binary(sets):
     p, y = softmax(sets["test"][0]), sets["test"][1]
-    return of_probs(p, y) | {"cls/FPR80": oracles.fpr_at(y == 1, p[:, 1], 80)}
+    return of_probs(p, y) | {
+        "cls/FPR80": oracles.fpr_at(y == 1, p[:, 1], 80),
+        "cls/TPR@10FPR": oracles.tpr_at(y == 1, p[:, 1], 10),
+        "cls/Precision@20": oracles.precision_at(y == 1, p[:, 1], 20),
+    }
 
 
 def variation_ratio(logits):
@@ -166,13 +202,13 @@ CASES = [
         he.Classification(1),
         lambda: {"test": draw(2, (1,), margin=1)},
         binary,
-        options={"metrics": ["cls/FPR80"]},
+        options={"metrics": ["cls/FPR80", "cls/TPR@10FPR", "cls/Precision@20"]},
         tolerances=SMOOTH,
     ),
     Case(
         "threshold",
         he.Classification(2, positive=0, threshold=0.8),
-        lambda: {"test": draw(3, (2,))},
+        lambda: {"test": draw(3, (2,), margin=1.5)},
         lambda sets: of_probs(softmax(sets["test"][0]), sets["test"][1], 0, 0.8),
         tolerances=SMOOTH,
     ),

@@ -7,7 +7,17 @@ import numpy as np
 import torch
 from contract import oracles
 from contract.case import Case
-from contract.cases_classification import SMOOTH, draw, entropy, of_members, of_probs, softmax
+from contract.cases_classification import (
+    SMOOTH,
+    draw,
+    entropy,
+    of_agreement,
+    of_decisions,
+    of_labels,
+    of_members,
+    of_probs,
+    softmax,
+)
 from contract.oracles import under
 from scipy import optimize, special
 from sklearn.isotonic import IsotonicRegression
@@ -153,6 +163,20 @@ def conformal(method):
     )
 
 
+def threshold(sets):
+    z_fit, y_fit = sets["calibration"]
+    chosen = oracles.best_f1_threshold(y_fit == 1, softmax(z_fit)[:, 1])
+
+    def values(z, y):
+        decided = (softmax(z)[:, 1] > chosen).astype(int)
+        after = of_labels(decided, y, [0, 1]) | of_decisions(decided, y) | of_agreement(decided, y)
+        return before(z, y) | of_agreement(z.argmax(axis=1), y) | under("post/", after)
+
+    shifted = values(*sets["shift"])
+    shifted["Entropy"] = shifted["cls/Entropy"]
+    return values(*sets["test"]) | {"post/decision_threshold": chosen} | under("shift/", shifted)
+
+
 def in_few_bins():
     inputs, labels = with_feature(0, 360, margin=0)
     return {"test": (inputs * [0.15, 0.15, 0.15, 0.02], labels)}
@@ -212,6 +236,14 @@ CASES = [
         lambda: {"test": with_feature(0, 40), "calibration": with_feature(1, 40)},
         laplace,
         model=Head,
+        tolerances=SMOOTH,
+    ),
+    Case(
+        "fitted-threshold",
+        he.Classification(2, post_processing="threshold"),
+        lambda: {**three_sets((2,))(), "shift": draw(2, (2,), 24, margin=1)},
+        threshold,
+        options={"metrics": ["cls/Kappa", "cls/QuadraticKappa"]},
         tolerances=SMOOTH,
     ),
     *map(conformal, ["thr", "aps", "raps"]),

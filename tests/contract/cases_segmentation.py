@@ -44,10 +44,11 @@ def of_labels(predicted, y, classes=None):
 def of_pixels(p, y):
     p, y = p[y < p.shape[1]], y[y < p.shape[1]]
     found = of_probs(p, y)
+    of_samples = ("cls/", "cal/Slope", "cal/Intercept", "cal/PositiveECE")
     return {
         **of_labels(p.argmax(axis=1), y),
         **{f"seg/{name}": found[f"cls/{name}"] for name in ("NLL", "Brier", "Entropy")},
-        **{key: value for key, value in found.items() if not key.startswith("cls/")},
+        **{key: value for key, value in found.items() if not key.startswith(of_samples)},
     }
 
 

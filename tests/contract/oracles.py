@@ -5,8 +5,9 @@ from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
 
 def tie_means(score, values):
@@ -37,13 +38,33 @@ def smooth_ece(confidence, correct):
     return optimize.brentq(lambda width: error(width) - width, 2e-3, 1, xtol=1e-4)
 
 
-def calibration(confidence, correct, n_bins=15):
+def equal_count_ece(confidence, correct, n_bins=15):
     residuals = tie_means(confidence, correct) - np.sort(confidence)
+    return sum(abs(b.sum()) for b in np.array_split(residuals, n_bins)) / len(correct)
+
+
+def calibration(confidence, correct, n_bins=15):
     return {
         "cal/ECE": ece(confidence, correct, n_bins),
         "cal/MCE": max(gap for _, gap in bins(confidence, correct, n_bins)),
-        "cal/aECE": sum(abs(b.sum()) for b in np.array_split(residuals, n_bins)) / len(correct),
+        "cal/aECE": equal_count_ece(confidence, correct, n_bins),
         "cal/SmECE": smooth_ece(confidence, correct),
+    }
+
+
+def risk_regressions(risk, positive, weights=None):
+    """The calibration slope by scikit-learn, and the intercept as the root of its score."""
+    logit = special.logit(risk.clip(1e-6, 1 - 1e-6))
+    weights = np.ones(len(risk)) if weights is None else weights
+    low, high = sorted((logit[side & (weights > 0)] for side in (positive, ~positive)), key=min)
+    if low.max() <= high.min():
+        return {"cal/Slope": None, "cal/Intercept": None}
+    fit = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    return {
+        "cal/Slope": fit.fit(logit[:, None], positive, weights).coef_.item(),
+        "cal/Intercept": optimize.brentq(
+            lambda shift: weights @ (positive - special.expit(logit + shift)), -40, 40
+        ),
     }
 
 
@@ -76,6 +97,26 @@ def selective(confidence, correct):
 def fpr_at(positive, score, percent=95):
     fpr, tpr, _ = metrics.roc_curve(positive, score, drop_intermediate=False)
     return fpr[np.argmax(tpr >= percent / 100 - 1e-12)]
+
+
+def tpr_at(positive, score, percent, weights=None):
+    curve = metrics.roc_curve(positive, score, sample_weight=weights, drop_intermediate=False)
+    return curve[1][curve[0] <= percent / 100 + 1e-12].max()
+
+
+def precision_at(positive, score, count):
+    return tie_means(-score, positive)[:count].mean()
+
+
+def best_f1_threshold(positive, score):
+    """By trying each; of equally good ones, the highest."""
+    levels = np.unique([0, *score, 1])[::-1]
+    middles = (levels[:-1] + levels[1:]) / 2
+    merit = [
+        Fraction(2 * int(positive[score > t].sum()), int(positive.sum() + (score > t).sum()))
+        for t in middles
+    ]
+    return middles[merit.index(max(merit))]
 
 
 def detection(positive, score):

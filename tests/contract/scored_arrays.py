@@ -26,6 +26,7 @@ def examples():
         "probs": (he.Classification(3, output="probs"), labels, softmax(logits, axis=1)),
         "one logit": (he.Classification(2), labels // 2, logits[:, 2]),
         "members": (he.Classification(3, ensemble=True), labels, members),
+        "labels": (he.MultiLabel(3), (masks[:, 0, :3] > 0).astype(int), logits),
         "pixels": (he.Segmentation(3), masks, pixels),
         "tokens": (he.Segmentation(3, output="logits"), tokens, [noisy(t, rng) for t in tokens]),
         "instances": (he.InstanceSegmentation(), masks, instances),

@@ -1,4 +1,4 @@
-"""Every metric equals its oracle, whatever the batch size, row order, ties and input dtype."""
+"""Every metric equals its oracle, whatever the batch size, row order, ties, dtype and weights."""
 
 from functools import cache
 
@@ -80,6 +80,24 @@ def test_any_dtype_is_scored_as_float64(name):
     for dtype in case.dtypes:
         found = values(case.run(case.sets(), dtype=dtype))
         assert_same(found, case.expected(case.sets(), dtype), case.tolerance)
+
+
+def can_copy_samples(case):
+    """Copies would draw other random numbers, or outweigh an OOD set."""
+    decides = case.task.name in ("classification", "multilabel")
+    return decides and not case.seeded_by_id and "ood" not in case.sets()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if can_copy_samples(CASES[name])])
+def test_a_sample_weight_counts_as_so_many_copies(name):
+    case = CASES[name]
+    sets = case.sets()
+    copies = np.random.default_rng(0).integers(1, 4, len(sets["test"][0]))
+    result = case.run(sets, sample_weight=0.37 * copies)
+    repeated = np.repeat(np.arange(len(copies)), copies)
+    wanted = case.expected(sets | {"test": [[own[i] for i in repeated] for own in sets["test"]]})
+    wanted |= {k: None for k, s in result.metrics.items() if "no weighted form" in (s.reason or "")}
+    assert_same(values(result), wanted, case.tolerance)
 
 
 def test_every_task_has_a_case():

@@ -37,6 +37,7 @@ class Confusion:
         predicted: Its column.
         count: How many units it holds.
         names: Of the classes.
+        title: Stands above its picture.
 
     Example:
         >>> labels, guesses = np.array([0, 0, 1]), np.array([0, 1, 1])
@@ -48,6 +49,7 @@ class Confusion:
     predicted: Array
     count: Array
     names: Sequence[str]
+    title: str = "Confusion matrix"
 
     @classmethod
     def of(

@@ -58,7 +58,7 @@ def _matrix(confusion: Confusion, sheet: "Sheet") -> None:
     side, reach = max(2.6, 0.36 * n if n <= 12 else 1.2 + 0.26 * n), inches(names)
     slanted = reach > side / n - 0.05
     left, below = 0.55 + reach, 0.6 + 0.72 * reach * slanted
-    canvas.start(sheet, "Confusion matrix", left + side + 1.05, 0.5 + side + below)
+    canvas.start(sheet, confusion.title, left + side + 1.05, 0.5 + side + below)
     axes = canvas.place(sheet, left, 0.5, side, side)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     axes.set_xticks(range(n), names, color=INK, **SLANT if slanted else {})

@@ -53,7 +53,7 @@ def _draw_all(folder: Path, result: Result, analysis: Analysis) -> list[tuple[st
     drawn, figures = [], []
     path = folder / "confusion.png"
     if analysis.confusion is not None and draw_confusion(analysis.confusion, path):
-        drawn.append(("Confusion matrix", path))
+        drawn.append((analysis.confusion.title, path))
     with optional("the figures"):
         figures = analysis.figures(result.metrics)
     for figure in figures:

@@ -25,7 +25,7 @@ from honesteval.report.previews import Preview, previews
 # Beyond these the page would be slow to open; the CSV files hold everything.
 _ROWS, _CELLS = 1000, 12_000
 MOST_SLICES = 100
-_SLICE_COLUMNS = 3
+_SLICE_COLUMNS = 5
 _OPEN_METRICS = 45  # later families start folded
 _UNSORTED_ROWS = 30
 _SHIFT = "shift/"

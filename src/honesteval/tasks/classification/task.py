@@ -8,14 +8,14 @@ for a criterion of the user's.
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge, Interval
 
 from honesteval._utils.nested import recorded
-from honesteval._utils.text import number
+from honesteval._utils.text import counted, number
 from honesteval.core.arrays import Array, Fields
 from honesteval.core.batches import Step, required_target
 from honesteval.core.checks import LATER_CHECKS
@@ -357,7 +357,10 @@ class Classification(TaskWithClassMeans):
         return sets.fitted.warnings + of_energy
 
     def confusion(self, sets: Sets) -> Confusion:
-        return Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)
+        confusion = Confusion.of(sets.test["targets"], sets.test["predicted"], self.names)
+        if isinstance(self._method, Threshold):  # lest it be taken for that of the fitted one
+            return replace(confusion, title=f"Confusion matrix at {self.threshold:g}")
+        return confusion
 
     def tables(self, sets: Sets) -> dict[str, Table]:
         rows, means = sets.test, self._classifier.means
@@ -384,6 +387,7 @@ class Classification(TaskWithClassMeans):
         if scored := {title: rows for title, rows in stages.items() if "risk" in rows}:
             curves = {title: positives(rows.observed) for title, rows in scored.items()}
             points, name = self._operating_points(sets), self.names[int(self.positive)]
+            name = f"class {name}" if name.isdecimal() else name
             of_decisions = decision_figures(scored, curves, points, name, sets.seed)
         return [
             *of_decisions,
@@ -414,15 +418,17 @@ class Classification(TaskWithClassMeans):
         if self.ignore_index is not None:
             left = f"which leaves {result.metrics['cls/Acc'].n:,} samples"
             sentences.append(f"Labels equal to {self.ignore_index} were ignored, {left}.")
-        if method := self._method:
+        if any(key.endswith("cls/Sensitivity") for key in result.lead) and self.n_classes == 2:
+            assert result.confusion is not None
+            count = counted(int(result.confusion[int(self.positive)].sum()), "positive")
+            sentences.append(f"The samples hold {count}.")
+        if isinstance(method := self._method, Threshold):
+            fitted = result.metrics[THRESHOLD_KEY]
+            subject = f"The threshold of {number(fitted.value)}"
+            sentences.append(threshold_sentence(method, subject, fitted.n))
+        elif method:
             size = recorded(result.provenance, "data.sets.calibration.n_samples")
             part = "" if self.ignore_index is None else "the labelled part of "
             fitted_on = f"{part}{size:,} other samples"
-            if isinstance(method, Threshold):
-                subject = f"The threshold of {number(result.metrics[THRESHOLD_KEY].value)}"
-                sentences.append(
-                    threshold_sentence(method, subject, result.metrics[THRESHOLD_KEY].n)
-                )
-            else:
-                sentences.append(f"Post-processing ({method.name}) was fitted on {fitted_on}.")
+            sentences.append(f"Post-processing ({method.name}) was fitted on {fitted_on}.")
         return sentences

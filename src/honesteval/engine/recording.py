@@ -12,7 +12,7 @@ from honesteval._utils.environment import environment
 from honesteval._utils.files import PathLike
 from honesteval._utils.nested import merged
 from honesteval._utils.secrets import masked
-from honesteval.core.arrays import Fields, join, take
+from honesteval.core.arrays import join
 from honesteval.core.exhibits import SHOWN_MISTAKES
 from honesteval.core.predictions.origins import record_origins
 from honesteval.core.predictions.store import PROGRESS, TEST, Predictions
@@ -20,7 +20,7 @@ from honesteval.core.result import Result
 from honesteval.core.score import Check, Scores
 from honesteval.engine.checks.selection import selected_on_test, selection_of
 from honesteval.engine.loading.input_hashes import input_of
-from honesteval.engine.loading.origins import dataset_origins
+from honesteval.engine.loading.origins import seen_origins
 from honesteval.engine.loop import Loop
 from honesteval.engine.model.description import describe_checkpoint
 from honesteval.runs import folder
@@ -78,13 +78,15 @@ class Recording:
         """
         saved, made = self.loop.saved, []
         # A file's name may tell as much as its content.
-        origins = self._origins() if self.loop.settings.previews else {}
+        own = seen_origins(self.loop.passes[TEST], with_files=self.loop.settings.previews)
+        origins = [part for theirs in self.loop.ranks.gather(own) for part in theirs]
 
         def conclude_and_share() -> tuple[Result, dict[str, Any]]:
             # A new record: the one in the progress file is what a resumed run is compared with.
             self._record = merged(self._record, {"hardware": {"precision": precision}})
-            if origins:
-                record_origins(saved, origins.pop("ids"), origins)
+            if len({tuple(part) for part in origins}) == 1:
+                known = join(origins)
+                record_origins(saved, known.pop("ids"), known)
             made.append(self._conclude(checks, scores, severity))
             return replace(made[0], _run=None), saved.facts  # without its predictions
 
@@ -111,14 +113,6 @@ class Recording:
             result, self._folder, self._worst_inputs(result) if self._shows_inputs else {}
         )
         return result
-
-    def _origins(self) -> Fields:
-        """The `ids` that any rank saw, each with its file or row, if those are known."""
-        test = self.loop.passes[TEST]
-        known = dataset_origins(test.dataset) if test.indexed else {}
-        own = [{"ids": ids, **take(known, places)} for ids, places, _ in test.seen if known]
-        parts = [part for theirs in self.loop.ranks.gather(own) for part in theirs]
-        return join(parts) if parts else {}
 
     def _worst_inputs(self, result: Result) -> dict[Any, Any]:
         ids = np.asarray(Run.of(result).analysis.mistakes().get("id", [])).tolist()

@@ -93,9 +93,14 @@ class Run:
         return with_context(task_columns(self.analysis), self.predictions)
 
     def mistakes(self) -> Table:
+        from honesteval.core.exhibits import MOST_MISTAKES
         from honesteval.runs.samples import with_context
 
-        return with_context(self.analysis.mistakes(), self.predictions)
+        table = self.analysis.mistakes() or {}
+        if len({len(column) for column in table.values()}) > 1:
+            raise ValueError("its columns differ in length")
+        worst: Table = {name: column[:MOST_MISTAKES] for name, column in table.items()}
+        return with_context(worst, self.predictions)
 
     def __getstate__(self) -> dict[str, Any]:
         # These two hold functions, and are made again when they are needed.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from honesteval.core.analysis import Analysis
+from honesteval.core.arrays import Array
 from honesteval.core.exhibits import Table
 from honesteval.core.predictions.origins import origins_of
 from honesteval.core.predictions.store import METADATA, TEST, Predictions, identity_columns
@@ -21,14 +22,23 @@ def task_columns(analysis: Analysis) -> Table:
 
 def with_context(table: Table, saved: Predictions) -> Table:
     """With each sample's file or row after its id, and its group, weight and metadata last."""
-    identity, ids = saved.identity(TEST), np.asarray(table.get("id", ()))
-    if "id" not in table or not np.isin(ids, identity["ids"]).all():
-        return table  # its rows are no samples
-    places = np.searchsorted(identity["ids"], ids)
+    identity, places = saved.identity(TEST), places_of(table, saved)
+    if places is None:
+        return table
+    table = {"id": table["id"], **origins_of(saved, places), **table}
     names = {"groups": "group", SAMPLE_WEIGHT: SAMPLE_WEIGHT}
     for key in (key for key in identity if key.startswith(METADATA)):
         name = key.removeprefix(METADATA)
-        names[key] = key if name in (*table, *names.values(), *origins_of(saved)) else name
-    origins = {name: column[places] for name, column in origins_of(saved).items()}
-    known = {name: identity[key][places] for key, name in names.items() if key in identity}
-    return {"id": ids, **origins, **table, **{n: own for n, own in known.items() if n not in table}}
+        names[key] = key if name in (*table, *names.values(), "correct") else name
+    known = {name: key for key, name in names.items() if key in identity and name not in table}
+    return table | {name: identity[key][places] for name, key in known.items()}
+
+
+def places_of(table: Table, saved: Predictions) -> Array | None:
+    """Where each of its rows is in the test set; None if they are no samples."""
+    ids, own = saved.identity(TEST)["ids"], np.asarray(table.get("id", ()))
+    own = np.array(own.tolist()) if own.dtype == object else own if len(own) else ids[:0]
+    if "id" not in table or own.dtype.kind != ids.dtype.kind:
+        return None
+    places = np.searchsorted(ids, own).clip(max=len(ids) - 1)
+    return places if np.array_equal(ids[places], own) else None

@@ -140,7 +140,15 @@ class Reconstruction(Task):
         return _histogram(losses[np.isfinite(losses)])
 
     def sample_table(self, sets: Sets) -> Table:
-        return {"id": sets.test["ids"], "loss": _sample_losses(sets.test)}
+        """A loss of which a sample has no element is empty, and adds nothing to its total."""
+        rows, terms = sets.test, _terms(sets.test)
+        parts = {term: ratio(rows[f"sum/{term}"], rows[f"count/{term}"]) for term in terms}
+        table: Table = {"id": rows["ids"]}
+        if len(terms) == 1:
+            return table | {"elements": rows[f"count/{terms[0]}"], "loss": parts[terms[0]]}
+        losses = np.array(list(parts.values()))
+        total = np.where(np.isnan(losses).all(axis=0), np.nan, np.nansum(losses, axis=0))
+        return table | {f"loss/{term}": own for term, own in parts.items()} | {"loss": total}
 
 
 def _loss_names(rows: Rows) -> list[str]:

@@ -37,6 +37,7 @@ def arrays(path: str, x_key: str = "x", y_key: str = "y", labelled: bool = True)
         x, record["transform"] = x.astype(np.float32), "float64 inputs cast to float32"
     wide = [a.astype(np.int64) if a.dtype.kind == "u" and a.itemsize > 1 else a for a in (x, *y)]
     dataset = TensorDataset(*(torch.from_numpy(np.require(a, requirements="W")) for a in wide))
+    vars(dataset)["rows_in_file"] = np.arange(len(x))  # which data.limit would hide
     columns = {k: v for k, v in content.items() if k not in keys and v.shape == (len(x),)}
     return DataParts(dataset, labels=y[0] if y else None, columns=columns, record=record)
 

@@ -18,7 +18,7 @@ from honesteval.core.doubts import collecting_doubts
 from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.options import build
 from honesteval.core.predictions.origins import record_origins
-from honesteval.core.predictions.store import Predictions
+from honesteval.core.predictions.store import TEST, Predictions
 from honesteval.core.registry import task_class
 from honesteval.core.result import Result
 from honesteval.engine.score import IN_CALIBRATION, collect_arrays
@@ -151,11 +151,18 @@ def _calibration(
 
 
 def _record_rows(saved: Predictions, file: PredictionFile) -> None:
-    if file.is_opened and isinstance(file.source, Table):
-        rows = file.source.rows
-        ids = key_column(file.arguments.get("ids", np.arange(len(rows))), "ids")
-        if len(ids) == len(rows):  # a task's own reader may make one sample of several rows
-            record_origins(saved, ids, {"row": rows})
+    """As errors count them: a table's from 1, and an array's from 0."""
+    reader = task_class(file.task).read_file
+    if not file.is_opened or (reader and not reader.__module__.startswith("honesteval.")):
+        return  # another's reader may sort the rows, or make one sample of several
+    source, n = file.source, len(saved.identity(TEST)["ids"])
+    if isinstance(source, Table):
+        rows = source.rows
+    elif "id" in file.roles or "ids" not in file.arguments:
+        rows = np.arange(n)
+    else:
+        return  # each image is an array of its own, and its id is in that one's name
+    record_origins(saved, key_column(file.arguments.get("ids", np.arange(n)), "ids"), {"row": rows})
 
 
 def _keys(choice: str | None) -> list[str]:

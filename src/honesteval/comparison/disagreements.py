@@ -35,7 +35,16 @@ def disagreements(baseline: Result, run: Result) -> Table:
             table[name] = was[name][order]
         else:
             table |= {f"baseline_{name}": was[name][order], f"run_{name}": now[name][order]}
-    return with_context(table, Run.of(run).predictions)
+    # Either run may be the one that knows the files or the groups, and their rows may differ.
+    ours, theirs = (with_context(table, Run.of(own).predictions) for own in (baseline, run))
+    merged: Table = {}
+    for name in sorted(ours | theirs, key=lambda name: name not in ("id", "file", "row")):
+        in_both = name in ours and name in theirs and name not in table
+        if in_both and not np.array_equal(ours[name], theirs[name]):
+            merged |= {f"baseline_{name}": ours[name], f"run_{name}": theirs[name]}
+        else:
+            merged[name] = (ours | theirs)[name]
+    return merged
 
 
 def _differs(was: Array, now: Array) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from honesteval._utils.files import to_json
+from honesteval._utils.nested import recorded
 from honesteval._utils.tables import render_blocks, rows_of, write_csv
 from honesteval._utils.text import counted, number
 from honesteval.app.console import FAILED, notice
@@ -17,6 +18,7 @@ from honesteval.comparison.differences import Pair
 from honesteval.comparison.disagreements import disagreements
 from honesteval.comparison.files import FORMATS, document, pull_request
 from honesteval.comparison.groups import Grouped, group_by
+from honesteval.comparison.pairing import names_of
 from honesteval.comparison.plots import forest_figure, groups_figure
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.result import Result
@@ -74,8 +76,8 @@ def run(args: argparse.Namespace) -> int:
     if len(found.runs) < 2 and found.missing:
         raise InputError(f"{listed(found.missing)} did not finish.\nA comparison needs two runs.")
     _refuse_bad_gates(args.require_no_worse, found.runs)
-    if args.disagreements and len(found.runs) != 2:
-        raise InputError(f"--disagreements takes two runs, not {len(found.runs)}.\nName the two.")
+    if args.disagreements:
+        _refuse_bad_listing(args.disagreements, found.runs)
     comparison = _comparison(args, found.runs)
     comparison.unpaired.update(found.missing)
     grouped = [] if args.group_by is None else group_by(found.runs, args.group_by, args.metrics)
@@ -85,7 +87,9 @@ def run(args: argparse.Namespace) -> int:
     if args.disagreements:
         table = disagreements(*found.runs)
         write_csv(args.disagreements, rows_of(table))
-        notice(f"the runs differ on {counted(len(table['id']), 'sample')}: {args.disagreements}")
+        baseline, other = names_of(found.runs)
+        differing = counted(len(table["id"]), "sample")
+        notice(f"{other} differs from the baseline {baseline} on {differing}: {args.disagreements}")
     print(_rendered(comparison, grouped, gates, args.format))
     for gate in gates:
         notice(gate.line)
@@ -138,6 +142,16 @@ def _refuse_bad_options(args: argparse.Namespace) -> None:
     file = args.disagreements
     if file and (file.suffix.lower() != ".csv" or not file.parent.is_dir() or file.is_dir()):
         raise InputError(f"{file} cannot be written.\nName a .csv file in an existing folder.")
+
+
+def _refuse_bad_listing(file: Path, runs: list[Result]) -> None:
+    if len(runs) != 2:
+        raise InputError(f"--disagreements takes two runs, not {len(runs)}.\nName the two.")
+    for result in runs:
+        own = [result.path / name for name in result.provenance["files"] if result.path]
+        own += [recorded(result.provenance, f"{key}.path") for key in ("file", "labels_file")]
+        if file.resolve() in [Path(path).resolve() for path in own if path]:
+            raise InputError(f"{file} belongs to one of the runs.\nName another file.")
 
 
 def _refuse_bad_gates(keys: list[str], runs: list[Result]) -> None:

@@ -53,7 +53,7 @@ def _guessed(dataset: Any, places: list[_Place], depth: int) -> Fields:
         whole = _guessed(dataset.dataset, places, depth - 1)
         return take(whole, np.asarray(dataset.indices, dtype=np.int64))
     if isinstance(dataset, ConcatDataset):
-        parts = [_guessed(part, places, depth - 1) for part in dataset.datasets if len(part)]
+        parts = [_guessed(part, places, depth - 1) for part in dataset.datasets if length(part)]
         return join(parts) if all("file" in part for part in parts) else {}
     known = getattr(dataset, "__dict__", {})  # a property might load every picture
     if isinstance(known.get("rows_in_file"), np.ndarray):

@@ -85,6 +85,31 @@ def test_damaged_files(tmp_path, name):
             text_table(str(path), ModelParts(None, labels=["a", "b"]))
 
 
+SEVERAL = {
+    "wide.csv": b"id,prob_a,prob_b,true_a,true_b\n1,0.9,0.2,1,0\n2,0.4,0.7,True,-1\n3,0,1,0,1\n",
+    "lists.csv": b"""id,p_a,p_b,labels\n1,.9,.2,a;b\n2,.4,.7,\n3,0,1,"['b', 'a']"\n4,1,1,[0]\n""",
+    "hot.csv": b'probs,y\n"[0.9, 0.2]","[1, 1]"\n[0.4 0.7],0 1\n',
+    "lists.jsonl": b'{"labels": [1], "probs": [0.2, 0.8]}\n{"labels": [], "probs": [0.5, 0.5]}\n',
+    "lists.parquet": written(FRAME.assign(label=[["a", "b"], [], ["b"]]).to_parquet),
+    "named.npz": written(lambda to: np.savez(to, y=np.eye(2), probs=np.eye(2), classes=["a", "b"])),
+}
+
+
+@pytest.mark.parametrize("name", SEVERAL)
+def test_damaged_multilabel_files(tmp_path, name):
+    rng, path, whole = random.Random(name), tmp_path / name, tmp_path / f"whole_{name}"
+    whole.write_bytes(SEVERAL[name])
+    assert is_scored(whole, task="multilabel")
+    choices = [{"labels": str(whole), "same_order": True}, {"labels": str(path)}, {"pred": "*"}]
+    choices += [{"classes": ["b", "a"]}, {"logits": "*"}, {"target": "column2"}, {}, {}]
+    for _ in range(ROUNDS):
+        path.write_bytes(damaged(SEVERAL[name], rng))
+        is_scored(path, task="multilabel", **rng.choice(choices))
+        with contextlib.suppress(he.InputError):
+            model = ModelParts(None, labels=rng.choice([["a", "b"], None]))
+            text_table(str(path), model, "column1", task="multilabel")
+
+
 def test_arrays_of_any_shape_and_type(tmp_path):
     rng, path = random.Random(0), tmp_path / "a.npz"
     shapes = [(), (0,), (3,), (3,), (3,), (2,), (3, 1), (3, 2), (3, 2), (3, 0), (3, 2, 2), (1, 1)]

@@ -4,50 +4,24 @@ import itertools
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from helpers import codes
+from sources.tiny_transformers import (
+    COMMON,
+    ENCODER,
+    TEXTS,
+    alone,
+    bert,
+    save,
+    tokeniser,
+    transformers,
+)
 
 import honesteval as he
 
-transformers = pytest.importorskip("transformers", reason="the hf extra is not installed")
-tokenizers = pytest.importorskip("tokenizers")
-
-WORDS = ["<s>", "<pad>", "</s>", "<unk>", *(f"w{i}" for i in range(30))]
-TEXTS = [" ".join(f"w{(i + 7 * j) % 29}" for j in range(2 + i)) for i in range(12)]
-COMMON = {"vocab_size": len(WORDS), "num_labels": 3, "initializer_range": 0.5}
-ENCODER = {
-    **COMMON,
-    "hidden_size": 8,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-    "intermediate_size": 8,
-    "pad_token_id": 1,
-}
 OURS = {"truncated-inputs", "preprocessing", "unchecked", "batch-dependent-model"}
 OURS |= {"ambiguous-weights", "ambiguous-output"}
-
-
-def tokeniser(template="$A", **options):
-    core = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({word: i for i, word in enumerate(WORDS)}, "<unk>")
-    )
-    core.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-    core.post_processor = tokenizers.processors.TemplateProcessing(
-        single=template, special_tokens=[("</s>", 2)]
-    )
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core,
-        unk_token="<unk>",
-        eos_token="</s>",
-        model_input_names=["input_ids", "attention_mask"],
-        **options,
-    )
-
-
-def bert(kind="BertForSequenceClassification", **options):
-    return getattr(transformers, kind)(transformers.BertConfig(**{**ENCODER, **options}))
 
 
 def gpt2(**options):
@@ -59,18 +33,6 @@ def gpt2(**options):
 def xlnet():
     sizes = {"d_model": 8, "n_layer": 1, "n_head": 2, "d_inner": 8, "pad_token_id": 1}
     return transformers.XLNetForSequenceClassification(transformers.XLNetConfig(**COMMON, **sizes))
-
-
-def save(net, words=None, folder="m", **options):
-    net.save_pretrained(folder, **options)
-    (words or tokeniser(pad_token="<pad>")).save_pretrained(folder)
-    return net.eval()
-
-
-@torch.no_grad()
-def alone(net, words=None, cut=None):
-    ids = [(words or tokeniser())(text)["input_ids"][:cut] for text in TEXTS]
-    return np.concatenate([net(torch.tensor([one])).logits for one in ids])
 
 
 @pytest.fixture
@@ -160,7 +122,7 @@ def test_shards_load_as_a_repo_and_by_their_index(run):
     ("options", "message"),
     [
         ({"kind": "BertForTokenClassification"}, "No built-in evaluator scores token class"),
-        ({"problem_type": "multi_label_classification"}, "No built-in evaluator scores multi-l"),
+        ({"problem_type": "multi_label_classification"}, "Use evaluator=multilabel"),
         ({"problem_type": "regression", "num_labels": 1}, "Use evaluator=regression"),
     ],
 )

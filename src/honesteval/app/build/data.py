@@ -21,7 +21,7 @@ from honesteval.core.options import build, stable_repr
 from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.core.predictions.store import TEST
 from honesteval.engine.loading.description import describe_dataset
-from honesteval.sources.class_names import match_classes, numbered_otherwise
+from honesteval.sources.class_names import candidates, match_classes, numbered_otherwise
 from honesteval.sources.data.corruptions import corrupted
 from honesteval.sources.data.datasets import collate_any_size
 from honesteval.sources.data.preprocessing import Preprocessing
@@ -53,6 +53,7 @@ class Data:
             )
         if key == "data":
             _doubt_split(config, key)
+            self._doubt_other_order(config.class_names)
         if labelled and parts.class_names:
             self._hold_numbering(list(parts.class_names), config, key)
         parts.class_names = config.class_names or parts.class_names
@@ -74,6 +75,19 @@ class Data:
                 "Do that inside the iterable dataset."
             )
         return parts
+
+    def _doubt_other_order(self, declared: Sequence[str] | None) -> None:
+        """A table's label columns are easily typed in its own order, and not in the model's."""
+        if self.task != "multilabel" or not (declared and self.model.labels):
+            return
+        matches = candidates(declared, self.model.labels)
+        if any(match and at not in match for at, match in enumerate(matches)):
+            doubt(
+                "ambiguous-classes",
+                f"data.class_names says that the model's outputs are {listed(declared, 10)}, and "
+                f"the model says {listed(self.model.labels, 10)}. Unless the model is wrong, give "
+                "them in its order, or leave them out.",
+            )
 
     def _hold_numbering(self, own: list[str], config: DataConfig, key: str) -> None:
         known = config.class_names or self.model.labels
@@ -151,6 +165,8 @@ class Data:
             return
         total = len(parts.dataset)
         kept = np.arange(total)
+        if config.keep_classes is not None and self.task == "multilabel":
+            raise InputError(f"{key}.keep_classes needs one class a sample.\nLeave it out.")
         if config.keep_classes is not None:
             names = parts.class_names or self.model.labels
             if not names and not all(isinstance(wanted, int) for wanted in config.keep_classes):

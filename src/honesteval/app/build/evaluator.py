@@ -53,7 +53,8 @@ def build_task(
             )
         options.setdefault(kind.ensemble_option, True)
     class_names = parts.class_names or model.labels
-    _doubt_other_names(options.get("class_names"), class_names)
+    for key in ("class_names", "label_names"):
+        _doubt_other_names(key, options.get(key), class_names)
     setup = Setup(
         class_names=class_names,
         n_classes=data.n_classes or parts.n_classes,
@@ -62,11 +63,11 @@ def build_task(
     return build(kind, kind.complete_options(options, setup), f"the {kind.name} task")
 
 
-def _doubt_other_names(named: Any, known: Sequence[str] | None) -> None:
+def _doubt_other_names(key: str, named: Any, known: Sequence[str] | None) -> None:
     if isinstance(named, list) and known and numbered_otherwise(list(map(str, named)), known):
         doubt(
             "ambiguous-classes",
-            f"evaluator.class_names only renames the classes, to {listed(named, 10)}, and the "
+            f"evaluator.{key} only renames the classes, to {listed(named, 10)}, and the "
             f"labels are numbered as {listed(known, 10)}. To match labels to the model's outputs "
             "by name, set data.class_names instead.",
         )

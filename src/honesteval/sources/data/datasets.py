@@ -10,15 +10,25 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
 
 from honesteval._utils.files import file_sha256
+from honesteval.core.arrays import Array
 from honesteval.core.batches import OneByOne
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, unknown
 from honesteval.sources.data.transforms import masks_as_arrays
 from honesteval.sources.files.array_files import read_arrays
-from honesteval.sources.parts import DataParts
+from honesteval.sources.files.label_matrix import NAME_ARRAYS, places
+from honesteval.sources.parts import DataParts, ModelParts
 
 
-def arrays(path: str, x_key: str = "x", y_key: str = "y", labelled: bool = True) -> DataParts:
+def arrays(
+    path: str,
+    x_key: str = "x",
+    y_key: str = "y",
+    labelled: bool = True,
+    model: ModelParts | None = None,
+    class_names: Sequence[str] | None = None,
+    task: str = "",
+) -> DataParts:
     """Further arrays of the file, with a value a sample, can be groups or metadata."""
     file = Path(path).expanduser()
     content = read_arrays(file)
@@ -32,6 +42,10 @@ def arrays(path: str, x_key: str = "x", y_key: str = "y", labelled: bool = True)
     x, *y = (content[key] for key in keys)
     if y and len(y[0]) != len(x):
         raise InputError(f"{file} has {len(x):,} inputs and {len(y[0]):,} targets.\nSave as many.")
+    names = None
+    if y and task == "multilabel":
+        known = class_names or (model.labels if model else None)
+        y[0], names = _by_name(file, content, y[0], known)
     record: dict[str, Any] = {"path": str(file.absolute()), "content": file_sha256(file)}
     if x.dtype == np.float64:  # NumPy's default, which a model in float32 would refuse
         x, record["transform"] = x.astype(np.float32), "float64 inputs cast to float32"
@@ -39,7 +53,25 @@ def arrays(path: str, x_key: str = "x", y_key: str = "y", labelled: bool = True)
     dataset = TensorDataset(*(torch.from_numpy(np.require(a, requirements="W")) for a in wide))
     vars(dataset)["rows_in_file"] = np.arange(len(x))  # which data.limit would hide
     columns = {k: v for k, v in content.items() if k not in keys and v.shape == (len(x),)}
-    return DataParts(dataset, labels=y[0] if y else None, columns=columns, record=record)
+    labels = y[0] if y else None
+    return DataParts(dataset, class_names=names, labels=labels, columns=columns, record=record)
+
+
+def _by_name(
+    file: Path, content: Mapping[str, Array], targets: Array, known: Sequence[str] | None
+) -> tuple[Array, Sequence[str] | None]:
+    """Multi-label targets in the order of the `known` labels, if the file names its own."""
+    key = next((key for key in NAME_ARRAYS if key in content), None)
+    if key is None or targets.ndim != 2:
+        return targets, None
+    if content[key].shape != targets.shape[1:]:
+        raise InputError(
+            f"{key} in {file} has shape {content[key].shape}, and the targets {targets.shape}.\n"
+            "Save a name for each label."
+        )
+    own = [str(name) for name in content[key].tolist()]
+    remedy = f"Set data.class_names to the names in {key}, in the order of the model's outputs."
+    return targets[:, places(file, own, own, known or own, remedy)], known or own
 
 
 def custom(dataset: Any) -> DataParts:

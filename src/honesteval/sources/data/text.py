@@ -7,9 +7,9 @@ import numpy as np
 
 from honesteval._utils.files import file_sha256
 from honesteval.core.arrays import Array
+from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.labels import MAX_CLASSES
-from honesteval.metrics.label_ranking import UNKNOWN
 from honesteval.sources.class_names import candidates, match_classes, whole_number
 from honesteval.sources.files import label_matrix
 from honesteval.sources.files.tables import Table, read_table
@@ -28,9 +28,10 @@ PAIRS = (
     ("text_a", "text_b"),
 )
 _SAME_LABELS = (
-    "Set data.label_column to a column for each of the model's labels, and data.class_names if "
-    "the model calls them otherwise."
+    "Set data.label_column to a column for each of the model's labels. If the table calls them "
+    "otherwise, set data.class_names to its names, in the order of the model's outputs."
 )
+_UNKNOWN_MARKS = (-1, -100)  # the task refuses whichever is not its ignore_index
 
 
 def text_table(
@@ -51,12 +52,10 @@ def text_table(
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
     used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
     has_several = labelled and task == "multilabel"
-    if isinstance(label_column, tuple) and labelled and not has_several:
-        raise InputError(
-            "data.label_column names several columns.\nName one, or set evaluator=multilabel."
-        )
-    if labelled and not has_several and not isinstance(label_column, tuple):
-        used["label_column"] = _column(table, label_column, LABELS, "label_column")
+    if has_several:
+        check_evaluator_fits(model.head, task)  # the likelier cause of columns that do not fit
+    elif labelled:
+        used["label_column"] = _label_column(table, label_column, model, task)
     if pair_column is not None:
         used["pair_column"] = table.name(pair_column)
     if len(set(used.values())) < len(used):
@@ -93,6 +92,20 @@ def _column(table: Table, given: str | None, usual: Sequence[str], option: str) 
     return table.name(found[0])
 
 
+def _label_column(
+    table: Table, given: str | Sequence[str] | None, model: ModelParts, task: str
+) -> str:
+    try:
+        if given is None or isinstance(given, str):
+            return _column(table, given, LABELS, "label_column")
+        raise InputError(
+            "data.label_column is a list.\nName one column, or set evaluator=multilabel."
+        )
+    except InputError:
+        check_evaluator_fits(model.head, task)  # the likelier cause
+        raise
+
+
 def _targets(table: Table, column: str, known: Sequence[str] | None, model: ModelParts) -> Array:
     """Class indices, or the numbers that a regression head predicts."""
     try:
@@ -114,16 +127,26 @@ def _label_matrix(
     else:
         columns = table.select(given) if isinstance(given, str) else list(map(table.name, given))
     if not columns:
+        cause = "is called like a label of the model" if names else "lists each sample's labels"
         raise InputError(
-            f"{table.path} has no column that is called like a label of the model; it has "
+            f"{table.path} has no column that {cause}; it has "
             f"{listed(map(repr, table.names), 12)}.\nSet data.label_column=[A,B,C] in the order of "
             "the model's outputs, or to one column that lists each sample's labels."
         )
-    own = label_matrix.labels_of(table, columns, names)
-    if own and names:
-        columns = label_matrix.in_order(table, columns, own, names, _SAME_LABELS)
-    targets = label_matrix.read(table, columns, names or own, UNKNOWN, bool(own))
-    return columns, names or own or None, targets
+    if len(set(columns)) < len(columns):
+        raise InputError("data.label_column names a column twice.\nName each once.")
+    found = label_matrix.targets_in(table, columns, names).beside(names)
+    order = found.order(names or found.names, _SAME_LABELS)
+    targets = found.flags(names, _UNKNOWN_MARKS)[0]
+    is_typed = given is not None and "*" not in given
+    if found.is_wide and not (is_typed or (names and found.names)):
+        doubt(
+            "ambiguous-classes",
+            f"the columns {listed(found.columns, 10)} were taken to be in the order of the model's "
+            "outputs, as they cannot be matched by name. List them in that order as "
+            "data.label_column=[A,B,C].",
+        )
+    return found.columns, names or found.names or None, targets[:, order]
 
 
 def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:

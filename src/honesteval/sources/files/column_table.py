@@ -111,7 +111,12 @@ class Table(Named):
         column = self._columns[self.name(name)]
         if not hasattr(column.type, "value_type") or pa.types.is_dictionary(column.type):
             return self.text(name, missing=True)
-        return [json.dumps(cell or [], default=str) for cell in column.to_pylist()]
+        if column.null_count:
+            raise InputError(
+                f"{self.where(int(np.argmax(column.is_null())))} has no list in column {name!r}.\n"
+                "Give [] for a sample without labels; delete a row whose labels are not known."
+            )
+        return [json.dumps(cell, default=str) for cell in column.to_pylist()]
 
     def spellings(self, name: str) -> list[str]:
         """The distinct cells of a column, as they are written."""

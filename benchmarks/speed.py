@@ -133,6 +133,7 @@ PARTS = {
     "metrics": metrics,
     "intervals": script("intervals.py"),
     "segmentation": script("segmentation.py", with_peers=True),
+    "multilabel": script("multilabel.py"),
     "scale": scale,
     "startup": startup,
     "resnet": resnet,

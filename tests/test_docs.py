@@ -8,7 +8,17 @@ import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-GENERAL = ("README", "configuration", "extending", "python", "runs", "tables", "weights")
+GENERAL = (
+    "README",
+    "configuration",
+    "decisions",
+    "extending",
+    "multilabel",
+    "python",
+    "runs",
+    "tables",
+    "weights",
+)
 RUN = [page for page in PAGES if page.stem in GENERAL]
 RELEASED = sorted(ROOT.glob("tests/released/*.md"))
 

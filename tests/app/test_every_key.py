@@ -79,6 +79,7 @@ SKEWED = "model=custom model.net._target_=keyed.Skewed"
 INSTANCES = "evaluator=instance_segmentation data.limit=4"
 PROBE = "experiment=probe data.limit=60 evaluator.grid=[1]"
 MASKED = "experiment=reconstruction data.limit=8"
+PAIRS = "experiment=multilabel data.limit=60"
 TEMPORAL = (
     "evaluator=temporal model=digits_rnn_self data.limit=8 "
     "data.stimulus={name:StimulusDuration,dsteps:4,stim:2,intro:1}"
@@ -172,6 +173,11 @@ CHANGES = {
             evaluator.grid=[0.001]""",
         "warning": "evaluator.pooling=first evaluator.feature_axis=1 evaluator.max_points=3",
         "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b] evaluator.layer=nothing",
+    },
+    PAIRS: {
+        "effect": """evaluator.threshold=0.01 evaluator.label_names=[a,b,c,d,e,f,g,h,i,j]
+            evaluator.post_processing.sensitivity=0.5""",
+        "refusal": "evaluator.n_labels=3 evaluator.output=probs evaluator.ignore_index=0",
     },
     MASKED: {"effect": "evaluator.loss=mae", "refusal": "evaluator.batched=true"},
     TEMPORAL: {

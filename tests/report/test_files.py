@@ -107,17 +107,14 @@ def test_an_exhibits_name_cannot_lead_out_of_the_folder(result, tmp_path):
         tables=lambda: {"../t": {"x": [1]}},
     )
     (tmp_path / "run").mkdir()
-    write_exhibits(tmp_path / "run", result, Run.of(result).plan.task, analysis, {}, {})
+    write_exhibits(tmp_path / "run", result, Run.of(result).plan.task, analysis, {}, {}, {})
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert {"_._a_b.png", "_._t.csv"} < {path.name for path in (tmp_path / "run").iterdir()}
 
 
 @pytest.mark.parametrize("part", ["figures", "mistakes"])
-def test_an_exhibit_that_fails_warns_and_the_rest_is_written(result, tmp_path, part):
-    parts = {"figures": lambda scores: [], part: lambda *_: 1 / 0}
+def test_an_exhibit_that_fails_warns_and_the_rest_is_written(tmp_path, part):
+    failing = type("Failing", (he.Classification,), {part: lambda *_: 1 / 0})
     with pytest.warns(he.EvaluationWarning, match="could not be made.*ZeroDivisionError"):
-        run = Run.of(result)
-        write_exhibits(
-            tmp_path, result, run.plan.task, replace(run.analysis, confusion=None, **parts), {}, {}
-        )
+        he.score(failing(3), targets=TARGETS, logits=LOGITS, checks=False, out=tmp_path)
     assert "cls/Acc" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -151,7 +151,7 @@ def test_the_figures_draw_the_weighted_numbers(tmp_path):
 
     assert all((tmp_path / f"{name}.png").exists() for name in drawn)
     (row,) = pd.read_csv(tmp_path / "decisions.csv").itertuples()
-    assert [[row.TN, row.FP], [row.FN, row.TP]] == result.confusion.tolist()
+    assert result.confusion.tolist() == [[row.TN, row.FP], [row.FN, row.TP]]
 
 
 @pytest.mark.parametrize("y", [[0, 0, 0], [1, 1, 1], [0, 1, 0]])

@@ -156,7 +156,7 @@ def test_each_label_has_its_threshold_its_row_and_its_place_in_the_figure(cli):
         sk.average_precision_score(TARGETS, PROBS, average=None)
     )
     for table in (own, fitted):
-        wanted = sk.f1_score(TARGETS, PROBS > table["threshold"].to_numpy(), average=None)
+        wanted = sk.f1_score(TARGETS, table["threshold"].to_numpy() < PROBS, average=None)
         assert table["f1"].to_numpy() == pytest.approx(wanted)
     assert values(result)["post/ml/MacroF1"] == pytest.approx(fitted["f1"].mean())
     assert (result.path / "per_label.png").exists() and cli("verify", "run").status == 0

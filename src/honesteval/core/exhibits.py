@@ -16,7 +16,7 @@ SHOWN_MISTAKES = 24  # in the report
 def worst_samples(samples: Table, badness: Any = None) -> Table:
     """Those that are not `correct`, or else have a `loss`; by falling `badness`, or loss."""
     if "correct" in samples:
-        wrong = np.flatnonzero(~np.asarray(samples["correct"]))
+        wrong = np.flatnonzero(~np.asarray(samples["correct"], dtype=bool))
     elif "loss" in samples:
         wrong = np.flatnonzero(np.nan_to_num(samples["loss"]))
     else:

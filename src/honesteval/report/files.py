@@ -33,7 +33,7 @@ def write_exhibits(
         write_csv(folder / "slices.csv", slice_rows(result))
     if gaps:
         write_csv(folder / "slice_gaps.csv", gap_rows(gaps))
-    if mistakes:
+    if mistakes and not (folder / "mistakes.csv").exists():  # a task may write its own
         write_csv(folder / "mistakes.csv", rows_of(mistakes))
     tables = {_file(name, "csv"): rows_of(table) for name, table in analysis.tables().items()}
     for name, rows in tables.items():

@@ -144,11 +144,7 @@ def write(result: Result, folder: Path, inputs: Mapping[Any, Any] | None = None)
         with optional("the list of mistakes"):
             mistakes = run.mistakes()
         task, gaps = run.plan.task, _gaps(result)
-        # A task that wrote a file of this name before every run had one keeps its own.
-        of_task = {file: file.read_bytes() for file in staged.glob("mistakes.csv")}
         write_exhibits(staged, result, task, run.analysis, mistakes, inputs or {}, gaps)
-        for file, content in of_task.items():
-            file.write_bytes(content)
         write_json(staged / RESULTS, result.to_json())
         files = {file.name: file_sha256(file) for file in sorted(staged.iterdir())}
         files[MANIFEST] = file_sha256(folder / MANIFEST)

@@ -28,7 +28,8 @@ def per_class_table(rows: Rows, means: ClassMeans, names: Sequence[str]) -> Tabl
 
 
 def class_samples(rows: Rows, names: Sequence[str]) -> Table:
-    labels, predicted, by_index = rows["targets"], rows["predicted"], np.array(names)
+    labels, predicted = rows["targets"], rows["predicted"]
+    by_index = np.array(names, dtype=object)  # else each sample takes the room of the longest
     return {
         "id": rows["ids"],
         "label": by_index[labels],

@@ -95,7 +95,7 @@ SCENARIOS = [
         sizes={300: 1000, 1500: 1000},
         population=1_500_000,
         extras=ON_REQUEST,
-        only=NEW,
+        only=NEW.replace("|PositiveECE", ""),  # which has no weighted form
     ),
     RARE(
         "2% positives, 5 labels", he.MultiLabel(5), partial(labels, count=5), population=2_000_000
@@ -104,7 +104,7 @@ SCENARIOS = [
         "2% positives, 40 labels",
         he.MultiLabel(40),
         partial(labels, count=40),
-        sizes={1000: 1000, 3000: 1000},
+        sizes={2000: 1000},
         population=500_000,
     ),
 ]

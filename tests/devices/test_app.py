@@ -17,6 +17,7 @@ RUNS = {
         name: f"{FEW} evaluator.post_processing.name={name}"
         for name in ("temperature", "vector", "isotonic", "conformal", "laplace")
     },
+    "multilabel": "experiment=multilabel",
     "segmentation": SCENES,
     "instance_segmentation": (
         "evaluator=instance_segmentation model=digit_instances_fcn data=digit_instances"

@@ -79,7 +79,7 @@ def test_the_commands_find_it_by_its_entry_point(angles, command, tmp_path):
     assert run.data.metrics["ci_low/angle/MAE"] == result.metrics["angle/MAE"].ci[0]
     assert run.data.params["task.tolerance"] == "15.0"
     report = (tmp_path / "a/report.html").read_text()
-    assert all(part in report for part in ("angle/Within", "degrees off", "Errors"))
+    assert all(part in report for part in ("angle/Within", "Worst cases", "Errors"))
     assert (tmp_path / "a/errors.png").exists()
     found = json.loads(command("verify", "a", "--json").out)
     assert (found["problems"], found["numbers"]) == ([], 2)

@@ -55,8 +55,8 @@ def test_the_page_shows_the_run(opened, tmp_path, n_classes):
     result = scored(tmp_path, n_classes, max(200, n_classes))
     page = opened(result)
     assert page.locator("h2").all_inner_texts() == [
-        *("Checks", "Metrics", "Figures", "Per class", "Most confident mistakes"),
-        *("Provenance", "Methods"),
+        *("Checks", "Metrics", "Figures", *["Decisions"] * (n_classes == 2), "Per class"),
+        *("Most confident mistakes", "Provenance", "Methods"),
     ]
     assert page.locator(".metrics code").all_inner_texts() == list(result.metrics)
     accuracy = result.metrics["cls/Acc"]
@@ -65,7 +65,7 @@ def test_the_page_shows_the_run(opened, tmp_path, n_classes):
     assert accuracy.definition.text in row
     assert "not training seeds" in page.inner_text("#metrics")
     assert page.locator("#figures img").count() == len(list(tmp_path.glob("*.png"))) >= 3
-    f1 = [float(cell) for cell in column(page, "#tables", 8)]
+    f1 = [float(cell) for cell in column(page.locator("#tables table").last, "", 8)]
     assert len(f1) == n_classes
     assert n_classes < 1000 or f1 == sorted(f1)
     assert result.provenance["data"]["fingerprint"] in page.inner_text("#provenance")

@@ -87,7 +87,8 @@ def test_sums_by_bucket_equal_sums_by_unit_and_read_no_unit(evaluation, weighted
     assert not buckets.read_by_unit
     by_unit = Draw(panel.rows, drawn[:, buckets.of_unit])
     for metric, found in zip(metrics, by_bucket, strict=True):
-        assert found == pytest.approx(metric.reduce(by_unit), rel=1e-9), metric.key
+        on_grid = 0.01 if metric.key in ("cal/Slope", "cal/Intercept") else 0  # of logits
+        assert found == pytest.approx(metric.reduce(by_unit), rel=1e-9, abs=on_grid), metric.key
 
 
 def test_quantile_cells_give_the_spread_of_exact_ranks():

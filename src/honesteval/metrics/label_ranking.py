@@ -9,9 +9,8 @@ from honesteval.core.buckets import BucketDraw
 from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
-from honesteval.core.weights import Draw, Rows, Tally
+from honesteval.core.weights import MIN_CLUSTERS, Draw, Rows, Tally
 from honesteval.metrics import roc
-from honesteval.metrics.confusion import MIN_LABELS
 from honesteval.metrics.ranking import Cumulative, Ranked, quantile_ranks
 
 UNKNOWN = -1
@@ -78,11 +77,11 @@ def mean_of_defined(values: Floats) -> Floats:
 def rare_labels(rows: Rows, columns: Columns) -> str | None:
     """A caution for a mean over labels. Those without any positive are a matter for a check."""
     positives = (rows.once(columns)[1] == 1).sum(axis=0)
-    rare = positives[(positives > 0) & (positives < MIN_LABELS)]
+    rare = positives[(positives > 0) & (positives < MIN_CLUSTERS)]
     if not len(rare):
         return None
     return (
-        f"in {len(rare):,} of the mean's {len(positives):,} terms there are under {MIN_LABELS} "
+        f"in {len(rare):,} of the mean's {len(positives):,} terms there are under {MIN_CLUSTERS} "
         "positives"
     )
 

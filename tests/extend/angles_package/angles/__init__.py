@@ -44,9 +44,8 @@ class Angles(extend.Task):
             return []
         return [extend.Check("radians", "no target is above 2 pi. Convert radians to degrees.")]
 
-    def mistakes(self, sets):
-        worst = np.argsort(-sets.test["off"], kind="stable")[:20]
-        return {"id": sets.test["ids"][worst], "degrees off": sets.test["off"][worst]}
+    def sample_table(self, sets):
+        return {"id": sets.test["ids"], "target": sets.test["targets"], "loss": sets.test["off"]}
 
     def figures(self, sets, scores):
         counts, edges = np.histogram(sets.test["off"], bins=18, range=(0, 180))

@@ -12,6 +12,7 @@ from sklearn import metrics as sk
 
 import honesteval as he
 from honesteval.posthoc import Threshold
+from honesteval.posthoc.method import Method
 
 KEY = "post/decision_threshold"
 
@@ -127,14 +128,53 @@ def test_too_few_positives_for_the_wanted_sensitivity_are_named():
     assert codes(fitted(Threshold(sensitivity=0.8), few)) == []
 
 
-@pytest.mark.parametrize("shared", ["rows", "ids", "groups"])
+@pytest.mark.parametrize("shared", ["rows", "ids", "groups", "rounded", "logits"])
 def test_an_overlap_with_the_test_set_is_warned_of(shared):
     test, validation = dict(TEST), dict(VALIDATION)
     if shared == "rows":
         validation = {key: np.append(own, TEST[key][:50]) for key, own in VALIDATION.items()}
+    elif shared == "rounded":
+        validation = {**TEST, "probs": TEST["probs"].round(3)}
+    elif shared == "logits":
+        validation = {"targets": TEST["targets"], "logits": logit(TEST["probs"])}
     else:
         test[shared], validation[shared] = ([f"p{k + i}" for i in range(400)] for k in (0, 390))
     assert codes(fitted(calibration=validation, test=test)) == ["train-overlap"]
+
+
+def test_the_same_labels_alone_are_no_overlap():
+    labels = np.arange(400) // 200
+    rng = np.random.default_rng(0)
+    test, validation = ({"targets": labels, "logits": rng.normal(6 * labels - 3)} for _ in "ab")
+    assert codes(fitted(calibration=validation, test=test)) == []
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [
+        ({"logits": VALIDATION["probs"]}, "in the calibration set, every output is a probability"),
+        ({"probs": 1 - VALIDATION["probs"]}, "those of the positive class"),
+        ({"logits": 50 + logit(VALIDATION["probs"])}, "share a probability of 1"),
+    ],
+)
+def test_the_calibration_sets_scores_are_checked_too(scores, message):
+    (check,) = fitted(calibration={"targets": VALIDATION["targets"], **scores}).checks
+    assert message in check.message
+
+
+def test_a_method_of_the_users_own_is_still_fitted():
+    class Own(Method):
+        name = "own_temperature"
+        fit = he.posthoc.Temperature.fit
+
+    assert values(fitted(Own())) == values(fitted("temperature"))
+
+
+def test_hydra_takes_the_method_beside_its_option(cli):
+    keys = ["evaluator.post_processing=threshold", "evaluator.post_processing.specificity=0.9"]
+    quick = ["evaluator.intervals=false", "tracking=none", "hydra.run.dir=run"]
+    assert cli("run", "experiment=multilabel", *keys, *quick).status == 0
+    assert "specificity of 0.9" in (he.load("run").path / "report.html").read_text("utf-8")
 
 
 def test_other_methods_are_fitted_on_arrays_too():
@@ -156,6 +196,10 @@ def test_two_models_are_compared_each_at_its_own_threshold(cli):
     outcome = cli("compare", "a", "given", *gate)
     assert outcome.status == 1 and "above probability 0.6" in outcome.out
     assert cli("compare", "given", "a", *gate).status == 0
+    at_a_half = cli(
+        "compare", "given", "a", "--require-no-worse", "cls/PPV", "--metrics", "cls/PPV"
+    )
+    assert "cls/PPV is not at the fitted threshold" in at_a_half.err
 
 
 def study(arrays, prefix):

@@ -1,5 +1,7 @@
 """Two classes of which one is rare: the metrics of decisions and risks, and their exhibits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,12 +113,18 @@ def test_a_users_metric_displaces_a_later_default_of_its_key(cli):
     result = scored(y, p, metrics=[own], out="run")
     assert result.metrics["cls/Sensitivity"].value == pytest.approx(y.mean())
     assert cli("verify", "run").status == 0
+    task = he.Classification(2, post_processing="temperature")
+    calibration = dict(zip(("targets", "probs"), risks(1), strict=True))
+    after = scored(y, p, task, metrics=[replace(own, name="post/cls/PPV")], calibration=calibration)
+    assert after.metrics["post/cls/PPV"].value == pytest.approx(y.mean())
 
 
 def test_rare_positives_lead_with_what_accuracy_hides():
     y, p = risks()
     assert scored(y, p).lead == ["cls/AUROC", "cls/AUPR", "cls/Sensitivity", "cls/PPV"]
     assert scored(y, p, lead=["cls/F1"]).lead == ["cls/F1"]
+    own = type("Own", (he.Classification,), {"lead": ("cls/MCC",)})
+    assert scored(y, p, own(2)).lead == ["cls/MCC"]
     assert scored(*risks(shift=0)).lead[0] == "cls/Acc"
     y, p = risks(shift=0)
     assert scored(y, p, sample_weight=np.where(y, 1, 30)).lead[0] == "cls/AUROC"

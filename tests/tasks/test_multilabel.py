@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,6 +90,32 @@ def test_scores_that_are_misdeclared_or_in_another_order_are_warned_of():
     assert codes(scored(logits=np.roll(LOGITS, 1, axis=1))) == ["no-better-than-baseline"]
 
 
+def test_frames_whose_columns_differ_in_order_are_warned_of():
+    targets, logits = (pd.DataFrame(own, columns=NAMES) for own in (TARGETS, LOGITS))
+    assert codes(scored(targets, logits=logits)) == []
+    moved = logits[["cat", "dog", "fox", "eel"]]
+    for task in (TASK, he.MultiLabel(4)):
+        assert codes(scored(targets, task, logits=moved)) == ["ambiguous-columns"]
+
+
+def test_a_calibration_file_is_read_by_what_was_typed(cli):
+    command = ["score", "--task", "multilabel", "--tracking", "none", "--no-intervals", "--json"]
+    for name, (logits, y) in {"test": draw(0), "val": draw(1)}.items():
+        pd.DataFrame(logits, columns=NAMES).to_csv(f"{name}.csv", index_label="id")
+        labels = pd.DataFrame(y, columns=NAMES).assign(sex=np.arange(40) % 2)
+        labels.to_csv(f"{name}_labels.csv", index_label="id")
+        np.savez(name, logits=logits, targets=y, **{"label_names": NAMES} if name == "test" else {})
+    files = ["test.csv", "--labels", "test_labels.csv", "--metadata", "sex"]
+    files += ["--calibration", "val.csv", "--calibration-labels", "val_labels.csv"]
+    of_tables = json.loads(cli(*command, *files, "--logits", "post_processing=threshold").out)
+    arrays = ["test.npz", "post_processing=threshold", "--calibration", "val.npz"]
+    of_arrays = json.loads(cli(*command, *arrays).out)
+    assert (
+        of_tables["metrics"] == of_arrays["metrics"] and "post/ml/MicroF1" in of_arrays["metrics"]
+    )
+    assert "ambiguous-classes" in [check["code"] for check in of_arrays["checks"]]
+
+
 def test_predicted_labels_give_the_decisions_alone():
     found = values(scored(predictions=LOGITS > 0))
     assert "ml/mAP" not in found and found.items() <= values(scored()).items()
@@ -101,6 +129,7 @@ def test_predicted_labels_give_the_decisions_alone():
         ({"targets": TARGETS * np.nan}, "target nan of"),
         ({"targets": TARGETS[:, 0]}, "One class a sample is Classification"),
         ({"targets": 0 * TARGETS - 1}, "every target"),
+        ({"targets": 2 * TARGETS - 1}, "no target of 0"),
         ({"logits": LOGITS[:, :3]}, r"shape \(200, 3\), where \(200, 4\)"),
         ({"logits": LOGITS * np.nan}, "no number"),
         ({"probs": LOGITS}, "no probability"),

@@ -42,6 +42,7 @@ def read_calibration(
     if labels is None:
         flags.subset = False
     file = PredictionFile(path, flags, options)
+    file.test_flags = test.flags
     for flag in ("group", "sample_weight", *(["id"] if labels is None else [])):
         column = getattr(flags, flag)
         if column is not None and column not in file.source and column not in file.truth:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -177,13 +177,15 @@ def _prefix(panel: Panel) -> str:
     return "" if panel.source == TEST else f"{panel.source}/"
 
 
-def without_keys(panel: Panel, names: Sequence[str]) -> Panel:
-    """Without the default metrics that are younger than users' own of these names."""
-    if panel.source is None or not names:
-        return panel
-    taken = {_prefix(panel) + name for name in names}
-    kept = [own for own in panel.metrics if not (own.form.yields_key and own.key in taken)]
-    return Panel(panel.rows, kept, panel.source)
+def without_displaced(panels: Sequence[Panel], lost: Sequence[str]) -> list[Panel]:
+    """Without the later defaults whose keys users' metrics have, or had: those that are `lost`."""
+    taken = {own.key for panel in panels for own in panel.metrics if not own.form.yields_key}
+    taken |= {_prefix(panel) + name for panel in panels if panel.source for name in lost}
+
+    def stays(metric: Metric) -> bool:
+        return not (metric.form.yields_key and metric.key in taken)
+
+    return [replace(panel, metrics=list(filter(stays, panel.metrics))) for panel in panels]
 
 
 def custom_panels(

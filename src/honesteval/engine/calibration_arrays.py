@@ -14,6 +14,7 @@ from honesteval.core.predictions.store import CALIBRATION, TEST, Predictions, id
 from honesteval.core.task import Task
 
 _KEYS = ("targets", "logits", "probs", "predictions", "ids", "groups", "sample_weight")
+_FEWEST_TWINS = 15  # of so many, chance gives a rank correlation of 0.8 about once in 4,000
 
 
 def refuse_bad_calibration(task: Task, calibration: Any) -> None:
@@ -34,7 +35,29 @@ def _content(fields: Fields) -> Fields:
     hashes: Array = np.zeros(len(fields["ids"]), dtype=np.uint64)
     for key in sorted(fields.keys() - identity_columns(fields).keys()):
         hashes = mix(hashes) ^ label_hashes(fields[key])
-    return {"content": hashes}
+    kind = next(kind for kind in ("logits", "probs", "predictions") if kind in fields)
+    scores = fields[kind].reshape(len(hashes), -1).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        # It orders the samples alike whether the scores are logits or probabilities.
+        last = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores[:, -1]
+    return {"content": hashes, "label": label_hashes(fields["targets"]), "score": last}
+
+
+def _are_twins(fitted: Fields, scored: Fields) -> bool:
+    """Whether the same ids have the same labels and, within a label, scores in nearly one order."""
+    from scipy.stats import rankdata
+
+    if fitted["ids"].dtype.kind != scored["ids"].dtype.kind:
+        return False
+    _, ours, theirs = np.intersect1d(fitted["ids"], scored["ids"], return_indices=True)
+    labels = fitted["label"][ours]
+    if not len(labels) or (labels != scored["label"][theirs]).any():
+        return False
+    distinct, counts = np.unique(labels, return_counts=True)
+    alike = labels == distinct[counts.argmax()]
+    ranks = [rankdata(own[alike]) for own in (fitted["score"][ours], scored["score"][theirs])]
+    is_telling = alike.sum() >= _FEWEST_TWINS and all(np.ptp(own) > 0 for own in ranks)
+    return bool(is_telling and np.corrcoef(*ranks)[0, 1] > 0.8)
 
 
 def hold_apart(saved: Predictions) -> None:
@@ -47,17 +70,15 @@ def hold_apart(saved: Predictions) -> None:
             "the calibration set repeats the test set's labels and predictions, so what is fitted "
             "would be scored on its own data.\nGive sets that share no samples."
         )
-    flatters = "which flatters what is fitted"
+    flatters, seen = "which flatters what is fitted", ""
     if shared:
-        message = (
-            f"{shared:,} calibration samples have the very label and prediction of a test sample"
-        )
-        doubt("train-overlap", f"{message}, {flatters}. Give sets that share no samples.")
+        seen = f"{shared:,} calibration samples have the very label and prediction of a test sample"
     elif scored["ids"].dtype.kind == "U" and len(ids := _in_both(fitted, scored, "ids")):
-        message = (
-            f"{len(ids):,} ids stand in the calibration set and the test set ({listed(ids, 3)})"
-        )
-        doubt("train-overlap", f"{message}, {flatters}. Give sets that share no samples.")
+        seen = f"{len(ids):,} ids stand in the calibration set and the test set ({listed(ids, 3)})"
+    elif _are_twins(fitted, scored):
+        seen = "the calibration set has the test set's labels and nearly its scores, row by row"
+    if seen:
+        doubt("train-overlap", f"{seen}, {flatters}. Give sets that share no samples.")
     if len(groups := _in_both(fitted, scored, "groups")):
         doubt(
             "train-overlap",

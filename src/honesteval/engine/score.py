@@ -18,7 +18,7 @@ from honesteval.core.result import Result
 from honesteval.core.task import Given, Task
 from honesteval.engine.calibration_arrays import hold_apart, refuse_bad_calibration
 from honesteval.engine.collector import Collector, Unread, reading_for
-from honesteval.engine.loading.given_arrays import as_arrays, rows_of
+from honesteval.engine.loading.given_arrays import as_arrays, doubt_column_order, rows_of
 from honesteval.engine.loading.sample_columns import refuse_other_length, sample_columns
 from honesteval.runs import folder
 from honesteval.runs.conclude import conclude
@@ -118,6 +118,7 @@ def collect_arrays(plan: Plan, *, calibration: Any = None, **test: Any) -> Predi
     collector = Collector(plan.task, reading_for(plan.task))
     if calibration is not None:
         refuse_bad_calibration(plan.task, calibration)
+    doubt_column_order(plan.task.describe().get("classes"), test, calibration or {})
     _collect(plan, collector, TEST, **test)
     if calibration is not None:
         try:

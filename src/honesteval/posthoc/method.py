@@ -61,7 +61,7 @@ def method_from(given: Any) -> Method | None:
         raise InputError(
             f"post_processing={given!r:.80} names no method.\nPass an object such as "
             f"honesteval.posthoc.Temperature(), or set post_processing.name to one of "
-            f"{listed(_METHODS)}."
+            f"{listed(_METHODS, 20)}."
         )
     options = dict(options)
     name = str(options.pop("name"))

@@ -30,6 +30,10 @@ class _Cuts(NamedTuple):
     found: Floats
     false_alarms: Floats
 
+    @property
+    def pairs(self) -> float:
+        return float(self.found[-1] * self.false_alarms[-1])
+
 
 @dataclass(frozen=True)
 class Threshold(Method):
@@ -67,7 +71,8 @@ class Threshold(Method):
         given = [aim for aim in _AIMS if getattr(self, aim) is not None]
         if len(given) > 1:
             raise InputError(
-                f"a threshold cannot be chosen for {listed(given)} at once.\nGive one of them."
+                f"a threshold cannot be chosen for {listed(given)} at once.\nGive one of them. "
+                "To drop a saved run's, also give post_processing=threshold."
             )
 
     @property
@@ -97,6 +102,16 @@ class Threshold(Method):
         problems = self._too_few(int(positive.sum()), int((~positive).sum()))
         if cuts.found[at] == 0:
             problems.append(f"the threshold that was chosen {self.aim} finds no positive.")
+        if at == 1 and probs.max() >= 1 and cuts.false_alarms[1] > 0:
+            problems.append(
+                "positives and negatives share a probability of 1, where no threshold parts them. "
+                "Logits above 37 all give that; if so, scale them down."
+            )
+        elif (area := np.trapezoid(cuts.found, cuts.false_alarms) / cuts.pairs) <= 0.5:
+            problems.append(
+                f"the calibration set has an AUROC of {area:.3f}, no better than chance. Check "
+                "that its scores are those of the positive class."
+            )
         return Chosen(float(cuts.thresholds[at]), problems)
 
     def _place(self, cuts: _Cuts) -> int:

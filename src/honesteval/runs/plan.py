@@ -8,7 +8,7 @@ from typing import Any
 from honesteval.core import registry
 from honesteval.core.analysis import Analysis
 from honesteval.core.checks import CHECK_CODES, FIRST_CHECKS, LATER_CHECKS
-from honesteval.core.custom import CustomMetric, custom_panels, without_keys
+from honesteval.core.custom import CustomMetric, custom_panels, without_displaced
 from honesteval.core.errors import InputError, unknown
 from honesteval.core.options import Seed, conform, to_spec
 from honesteval.core.predictions.store import Predictions
@@ -85,9 +85,8 @@ class Plan:
         self._refuse_changed_options(saved)
         analysis = self.task.analyse(saved, self.named_metrics, self.seed)
         custom = [metric for metric in self.metrics if isinstance(metric, CustomMetric)]
-        taken = [*self.lost_metrics, *(metric.name for metric in custom)]
-        analysis.panels = [without_keys(panel, taken) for panel in analysis.panels]
         analysis.panels += custom_panels(custom, analysis.panels, saved)
+        analysis.panels = without_displaced(analysis.panels, self.lost_metrics)
         return analysis
 
     def _refuse_changed_options(self, saved: Predictions) -> None:

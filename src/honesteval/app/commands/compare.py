@@ -22,6 +22,7 @@ from honesteval.comparison.pairing import names_of
 from honesteval.comparison.plots import forest_figure, groups_figure
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.result import Result
+from honesteval.core.score import AT_FITTED_THRESHOLD
 from honesteval.report.figures import draw
 
 
@@ -76,6 +77,7 @@ def run(args: argparse.Namespace) -> int:
     if len(found.runs) < 2 and found.missing:
         raise InputError(f"{listed(found.missing)} did not finish.\nA comparison needs two runs.")
     _refuse_bad_gates(args.require_no_worse, found.runs)
+    _warn_of_unused_thresholds(args.require_no_worse, found.runs)
     if args.disagreements:
         _refuse_bad_listing(args.disagreements, found.runs)
     comparison = _comparison(args, found.runs)
@@ -161,6 +163,15 @@ def _refuse_bad_gates(keys: list[str], runs: list[Result]) -> None:
             raise unknown("metric", key, scores)
         if scores[key].definition.higher_is_better is None:
             raise InputError(f"neither direction of {key} is better.\nGate on another metric.")
+
+
+def _warn_of_unused_thresholds(keys: list[str], runs: list[Result]) -> None:
+    for key in keys:
+        twins = [own.metrics[f"post/{key}"] for own in runs if f"post/{key}" in own.metrics]
+        if any(AT_FITTED_THRESHOLD in twin.definition.text for twin in twins):
+            notice(
+                f"warning: {key} is not at the fitted threshold. To gate there, name post/{key}."
+            )
 
 
 def _gates(comparison: Comparison, keys: list[str], margin: float) -> list[Gate]:

@@ -97,6 +97,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 @collecting_doubts()
 def run(args: argparse.Namespace) -> int:
     out = refuse_taken(new_folder() if args.out is None else args.out)
+    if _is_option(args.logits, args.task):  # it follows a --logits that stands alone
+        args.options, args.logits = [args.logits, *args.options], "*"
     options = _options(args.options)
     tracking = options.pop("tracking", args.tracking)  # as `honesteval run` spells it
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(FileFlags)}
@@ -136,6 +138,13 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         notice(f"run    {out}")
     return status
+
+
+def _is_option(word: str | None, task: str | None) -> bool:
+    if word is None or "=" not in word:
+        return False
+    fields = dataclasses.fields(task_class(task or "classification"))
+    return word.partition("=")[0].partition(".")[0] in [field.name for field in fields]
 
 
 def _calibration(

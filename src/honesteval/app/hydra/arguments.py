@@ -45,7 +45,8 @@ class Arguments:
             flag = _SHORT.get(flag, flag)
             follows = flag in (*_TAKES_VALUE, "--info", "-i") and not sign
             arguments.flags[flag] = next(words, None) if follows else value or None
-        arguments.overrides = [arguments._override(word) for word in arguments.overrides]
+        typed = _with_method_named(arguments.overrides)
+        arguments.overrides = [arguments._override(word) for word in typed]
         return arguments
 
     def folder(self, flag: str) -> Path | None:
@@ -97,6 +98,14 @@ class Arguments:
         return (
             ",".join(map(quote, value.split(","))) if "--multirun" in self.flags else quote(value)
         )
+
+
+def _with_method_named(words: list[str]) -> list[str]:
+    """`post_processing=threshold` beside one of its options, which Hydra would put in its place."""
+    key = "evaluator.post_processing"
+    if not any(word.lstrip("+").startswith(f"{key}.") for word in words):
+        return words
+    return [re.sub(rf"^\+*{re.escape(key)}=(?=[\w,]+$)", f"{key}.name=", word) for word in words]
 
 
 def quoted(text: str) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from honesteval.core.arrays import Array, ragged, to_numpy
-from honesteval.core.errors import InputError
+from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError, listed
 
 
 def as_arrays(value: Any, name: str, arrays: dict[str, Array]) -> Any:
@@ -24,6 +25,21 @@ def as_arrays(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if array.dtype == object and len(array) and not hasattr(array[0], "shape"):
         array = arrays[name] = to_numpy(array.tolist())  # as pandas holds text and mixed columns
     return array
+
+
+def doubt_column_order(classes: Sequence[str] | None, *sets: Mapping[str, Any]) -> None:
+    """A DataFrame's columns go by position, whatever they are called."""
+    first = {frozenset(classes or ()): ("the task", list(classes or ()))}
+    for key, frame in (item for arguments in sets for item in arguments.items()):
+        if key == "metadata" or not (names := list(map(str, getattr(frame, "columns", ())))):
+            continue
+        other, order = first.setdefault(frozenset(names), (key, names))
+        if names != order:
+            doubt(
+                "ambiguous-columns",
+                f"the columns of {key} are {listed(names)}, and {other} has them as "
+                f"{listed(order)}. They were paired by position. Put them in one order.",
+            )
 
 
 def rows_of(value: Any, rows: slice | Array) -> Any:

@@ -156,6 +156,7 @@ class PredictionFile(Memo):
         self.notes: list[str] = []
         self.n_unpredicted: int | None = None  # the labels that --subset left out
         self.classes: list[str] | None = None  # in index order, for a calibration file to follow
+        self.test_flags: FileFlags | None = None  # of a calibration file: those that were typed
         self._taken: set[str] = set()
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 from honesteval.core.arrays import Array, Floats
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Confusion
+from honesteval.core.predictions.store import CALIBRATION, TEST, Predictions
 from honesteval.core.score import Check
 from honesteval.metrics.confusion import ClassCounts, ClassMeans, f1, mean_over, recall
 
@@ -106,6 +107,15 @@ def look_like_probabilities(logits: Array) -> bool:
     if not 0 <= logits.flat[0] <= 1.001 or logits.min() < 0 or logits.max() > 1.001:
         return False
     return logits.shape[-1] == 1 or bool((np.abs(logits.sum(axis=-1) - 1) < 0.01).all())
+
+
+def misdeclared(saved: Predictions, looks_so: Callable[[Array], bool], check: Check) -> list[Check]:
+    """The check, if all logits of the test set look so, or all of the calibration set."""
+    for name in (name for name in (TEST, CALIBRATION) if name in saved.sets):
+        if all("logits" in own and looks_so(own["logits"]) for own in saved.shards(name)):
+            where = "" if name == TEST else f"in the {name} set, "
+            return [Check(check.code, where + check.message)]
+    return []
 
 
 PROBABILITIES_AS_LOGITS = Check(

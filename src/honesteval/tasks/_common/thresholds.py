@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from honesteval.core.arrays import Fields
 from honesteval.core.errors import InputError
 from honesteval.core.predictions.store import CALIBRATION, TEST, Predictions
 from honesteval.core.score import Check
@@ -16,6 +17,13 @@ def refuse_without_calibration(method: Method | None, roles: Sequence[str]) -> N
             f"post_processing={method.name} needs a calibration set; it is never fitted on the "
             "test set.\nEvaluate with calibration= (in Hydra, data.calibration=val; for files, "
             "--calibration FILE), on samples that the model was not trained on."
+        )
+
+
+def refuse_predicted_labels(fields: Fields) -> None:
+    if "predictions" in fields:
+        raise InputError(
+            "a threshold cannot be applied to predicted labels.\nGive logits or probabilities."
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from honesteval.core.arrays import Array
 from honesteval.core.exhibits import Confusion
 from honesteval.core.predictions.hashing import sample_uniforms
-from honesteval.core.predictions.store import TEST, Predictions
+from honesteval.core.predictions.store import Predictions
 from honesteval.core.score import Check
 from honesteval.core.weights import Rows
 from honesteval.metrics import roc
@@ -45,8 +45,6 @@ def _scores_beat_chance(rows: Rows, labelled: Array) -> bool:
 
 
 def probabilities_as_logits(saved: Predictions) -> list[Check]:
-    alike = all(
-        "logits" in fields and class_checks.look_like_probabilities(fields["logits"])
-        for fields in saved.shards(TEST)
+    return class_checks.misdeclared(
+        saved, class_checks.look_like_probabilities, class_checks.PROBABILITIES_AS_LOGITS
     )
-    return [class_checks.PROBABILITIES_AS_LOGITS] if alike else []

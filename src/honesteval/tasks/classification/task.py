@@ -9,7 +9,7 @@ for a criterion of the user's.
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import numpy as np
 from annotated_types import Ge, Interval
@@ -151,7 +151,7 @@ class Classification(TaskWithClassMeans):
 
     @property
     def _recalibrates(self) -> bool:
-        return isinstance(self._method, Recalibration)
+        return self._method is not None and not isinstance(self._method, Threshold)
 
     @property
     def _classifier(self) -> Classifier:
@@ -263,9 +263,10 @@ class Classification(TaskWithClassMeans):
         extras = without_ood_keys(sets.requested, sets.names)
         if isinstance(method, Threshold):
             return Thresholded(method, self._classifier, saved, extras).as_fitted()
-        if isinstance(method, Recalibration):
-            return PostProcessed(method, self._classifier, saved, extras, sets.seed).as_fitted()
-        return Fitted()
+        if method is None:
+            return Fitted()
+        own = cast(Recalibration, method)  # a user's may subclass `Method` alone
+        return PostProcessed(own, self._classifier, saved, extras, sets.seed).as_fitted()
 
     def measure(self, fields: Fields, sets: Sets) -> Fields:
         rows = self._classifier.measure(fields, keep_probs=needs_probs(sets.requested))
@@ -325,15 +326,13 @@ class Classification(TaskWithClassMeans):
         return [Panel(rows, metrics), *others]
 
     def choose_lead(self, sets: Sets) -> Sequence[str]:
-        ranking, others = ["cls/AUROC", "cls/AUPR"], self.lead[3:]
+        if self.lead != Classification.lead:  # a subclass's own
+            return self.lead
+        ranking = ["cls/AUROC", "cls/AUPR"]
+        others = [key for key in self.lead if key.startswith(("post/", "ood/"))]
         if isinstance(self._method, Threshold):
-            return [
-                *ranking,
-                "post/cls/Sensitivity",
-                "post/cls/PPV",
-                "post/cls/Specificity",
-                *others,
-            ]
+            shares = [f"post/cls/{name}" for name in ("Sensitivity", "PPV", "Specificity")]
+            return [*ranking, *shares, *others]
         labelled = self._classifier.counts(sets.test.observed).labelled[0]
         if self.n_classes == 2 and 0 < labelled[int(self.positive)] < _RARE * labelled.sum():
             return [*ranking, "cls/Sensitivity", "cls/PPV", *others]
@@ -424,7 +423,8 @@ class Classification(TaskWithClassMeans):
             sentences.append(f"The samples hold {count}.")
         if isinstance(method := self._method, Threshold):
             fitted = result.metrics[THRESHOLD_KEY]
-            subject = f"The threshold of {number(fitted.value)}"
+            digits = number(fitted.value) if (fitted.value or 0) < 0.99 else fitted.value
+            subject = f"The threshold of {digits}"
             sentences.append(threshold_sentence(method, subject, fitted.n))
         elif method:
             size = recorded(result.provenance, "data.sets.calibration.n_samples")

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from honesteval.core.arrays import Fields
-from honesteval.core.errors import InputError
 from honesteval.core.metric import Metric
 from honesteval.core.options import to_spec
 from honesteval.core.predictions.store import CALIBRATION, Predictions
@@ -14,8 +13,8 @@ from honesteval.core.score import AT_FITTED_THRESHOLD, Check, Definition, Score
 from honesteval.core.sets import Fitted
 from honesteval.core.weights import Rows
 from honesteval.posthoc.threshold import Threshold
-from honesteval.tasks._common.thresholds import weights_left_out
-from honesteval.tasks.classification.metrics import Classifier, kind_of
+from honesteval.tasks._common.thresholds import refuse_predicted_labels, weights_left_out
+from honesteval.tasks.classification.metrics import Classifier
 
 THRESHOLD_KEY = "post/decision_threshold"
 _DEFINITION = Definition(
@@ -50,10 +49,7 @@ class Thresholded:
         )
 
     def _risks(self, fields: Fields) -> Fields:
-        if kind_of(fields) == "predictions":
-            raise InputError(
-                "a threshold cannot be applied to predicted labels.\nGive logits or probabilities."
-            )
+        refuse_predicted_labels(fields)
         return {"targets": fields["targets"], "risk": self._classifier.measure(fields)["risk"]}
 
     def measure(self, fields: Fields) -> Fields:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from honesteval.core.errors import listed
-from honesteval.core.predictions.store import TEST, Predictions
+from honesteval.core.predictions.store import Predictions
 from honesteval.core.score import Check
 from honesteval.core.weights import Rows
 from honesteval.metrics.label_ranking import label_areas
+from honesteval.tasks._common.class_checks import misdeclared
 from honesteval.tasks.multilabel.metrics import columns
 
 
@@ -53,12 +54,10 @@ def no_better_than_chance(rows: Rows) -> list[Check]:
 
 
 def probabilities_as_logits(saved: Predictions) -> list[Check]:
-    for fields in saved.shards(TEST):
-        if "logits" not in fields or fields["logits"].min() < 0 or fields["logits"].max() > 1.001:
-            return []
     message = (
         "every output lies between 0 and 1, but they were declared as logits, so the sigmoid was "
         'taken twice and nearly every label is predicted. Set output="probs", or pass them as '
         "probs=."
     )
-    return [Check("probabilities-as-logits", message)]
+    check = Check("probabilities-as-logits", message)
+    return misdeclared(saved, lambda logits: logits.min() >= 0 and logits.max() <= 1.001, check)

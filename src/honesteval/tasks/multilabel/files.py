@@ -60,7 +60,8 @@ def read(file: PredictionFile) -> None:
             "line is no row.\nAdd a column of ids, or write [] for a sample without labels."
         )
     refuse_other_length(file)
-    if not (declared or is_unnamed) and len(names) > 1:
+    is_typed = (file.test_flags or file.flags).classes or file.options.get("label_names")
+    if not (is_typed or is_unnamed) and len(names) > 1:
         _mind_order(file, outputs, values_are_named, targets, truth_is_named, names)
     file.options |= {"n_labels": file.options.get("n_labels", len(names)), "label_names": names}
     file.classes = names
@@ -105,7 +106,7 @@ def _mind_order(
                 "as --classes.",
             )
     is_moved = outputs.names and outputs.order(names, "") != list(range(len(names)))
-    if is_moved and isinstance(file.options.get("threshold"), list | tuple):
+    if is_moved and not file.test_flags and isinstance(file.options.get("threshold"), list | tuple):
         raise InputError(
             "threshold has a value for each label, and the scores and the targets have the labels "
             "in different orders.\nGive the order of the thresholds as --classes."
@@ -114,7 +115,7 @@ def _mind_order(
 
 def _free(file: PredictionFile, source: Source) -> list[str]:
     """The columns that have no other use."""
-    flags = file.flags
+    flags = file.test_flags or file.flags
     named = [flags.group, flags.sample_weight, flags.fold, *(flags.metadata or "").split(",")]
     taken = source.find(*filter(None, named), *usual.COUNTERS, *usual.WEIGHTS)
     taken = [name for name in taken if not _is_label(file, name)]

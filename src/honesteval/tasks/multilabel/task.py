@@ -28,7 +28,11 @@ from honesteval.posthoc.method import Method, method_from
 from honesteval.posthoc.threshold import Threshold
 from honesteval.tasks._common.class_task import ClassCount
 from honesteval.tasks._common.further_sets import severity_figures
-from honesteval.tasks._common.thresholds import refuse_without_calibration, threshold_sentence
+from honesteval.tasks._common.thresholds import (
+    refuse_predicted_labels,
+    refuse_without_calibration,
+    threshold_sentence,
+)
 from honesteval.tasks.multilabel import checks, exhibits, inputs, metrics
 from honesteval.tasks.multilabel.thresholds import fit_thresholds, with_probabilities
 
@@ -164,10 +168,7 @@ class MultiLabel(Task):
     def measure(self, fields: Fields, sets: Sets) -> Fields:
         if "predictions" in fields and self.threshold == 0.5:
             return metrics.measure_decisions(fields["targets"], fields["predictions"])
-        if "predictions" in fields:
-            raise InputError(
-                "a threshold cannot be applied to predicted labels.\nGive logits or probabilities."
-            )
+        refuse_predicted_labels(fields)
         predicted = metrics.decisions(fields, self._thresholds)
         return metrics.measure_decisions(fields["targets"], predicted) | metrics.measure_scores(
             fields
@@ -179,6 +180,11 @@ class MultiLabel(Task):
             raise InputError(
                 f"every target of the {name} set is ignore_index ({self.ignore_index}).\n"
                 "Evaluate on a split that has labels."
+            )
+        if rows["targets"].min() < 0 and not (rows["targets"] == 0).any():
+            raise InputError(
+                f"the {name} set has no target of 0, and {self.ignore_index} marks an unknown "
+                "cell (ignore_index).\nGive 0 for a label that is absent."
             )
         return rows if kept.all() else rows.take(kept)
 

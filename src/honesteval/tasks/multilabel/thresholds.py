@@ -10,7 +10,7 @@ from honesteval.core.score import Check
 from honesteval.core.sets import Fitted, Sets
 from honesteval.metrics.label_ranking import UNKNOWN
 from honesteval.posthoc.threshold import Threshold
-from honesteval.tasks._common.thresholds import weights_left_out
+from honesteval.tasks._common.thresholds import refuse_predicted_labels, weights_left_out
 from honesteval.tasks.multilabel.metrics import probabilities
 
 
@@ -43,10 +43,7 @@ def fit_thresholds(method: Threshold, sets: Sets, names: Sequence[str], given: F
 
 
 def with_probabilities(fields: Fields) -> Fields:
-    if "predictions" in fields:
-        raise InputError(
-            "a threshold cannot be applied to predicted labels.\nGive logits or probabilities."
-        )
+    refuse_predicted_labels(fields)
     return {"targets": fields["targets"], "probs": probabilities(fields)}
 
 

@@ -36,6 +36,14 @@ def test_a_kept_run_keeps_its_weights_and_its_lead(cli):
     assert again.lead == result.lead == ["reg/MAE"]
 
 
+def test_a_kept_run_keeps_its_fitted_threshold_and_its_files(cli):
+    assert json.loads(cli("verify", KEPT / "threshold", "--json").out)["problems"] == []
+    result = he.load(KEPT / "threshold")
+    samples, threshold = result.samples(), result.metrics["post/decision_threshold"].value
+    assert samples["file"].tolist() == [f"scans/{index:03d}.png" for index in range(90)]
+    assert (samples["predicted"] == "1").tolist() == (samples["probability"] > threshold).tolist()
+
+
 def test_a_result_and_tasks_that_the_first_release_pickled_load():
     result, tasks = pickle.loads((KEPT / "result_and_tasks.pickle").read_bytes())
     assert result.metrics["cls/Acc"].value == 0.75 and "cls/Acc" in repr(result)

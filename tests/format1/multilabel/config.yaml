@@ -1,0 +1,56 @@
+task:
+  name: multilabel
+  n_labels: 3
+  label_names:
+  - beach
+  - night
+  - crowd
+  output: logits
+  threshold: 0.5
+  ignore_index: -1
+  post_processing:
+    name: threshold
+    maximize: null
+    sensitivity: null
+    specificity: null
+    precision: null
+metrics: []
+intervals: true
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+- ood-criterion
+- ambiguous-output
+- ambiguous-target
+- ambiguous-weights
+- ambiguous-columns
+- ambiguous-rows
+- ambiguous-classes
+- ambiguous-split
+- other-network
+- training-mode
+- preprocessing
+- truncated-inputs
+- skipped-files
+- sample-order
+- same-samples
+- ungrouped-samples
+- unweighted-samples
+- unconverged-fit
+- unchecked
+strict: []
+seed: 0
+lead: []

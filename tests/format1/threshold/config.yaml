@@ -1,0 +1,61 @@
+task:
+  name: classification
+  n_classes: 2
+  class_names: null
+  absent_classes: zero
+  ignore_index: null
+  output: logits
+  top_k:
+  - 5
+  n_bins: 15
+  positive: 1
+  threshold: 0.5
+  ensemble: false
+  post_processing:
+    name: threshold
+    maximize: null
+    sensitivity: 0.8
+    specificity: null
+    precision: null
+  ood_criterion: msp
+  grouping_loss: null
+metrics: []
+intervals: true
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+- ood-criterion
+- ambiguous-output
+- ambiguous-target
+- ambiguous-weights
+- ambiguous-columns
+- ambiguous-rows
+- ambiguous-classes
+- ambiguous-split
+- other-network
+- training-mode
+- preprocessing
+- truncated-inputs
+- skipped-files
+- sample-order
+- same-samples
+- ungrouped-samples
+- unweighted-samples
+- unconverged-fit
+- unchecked
+strict: []
+seed: 0
+lead: []

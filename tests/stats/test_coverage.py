@@ -34,6 +34,7 @@ def test_every_scenario_can_be_drawn(simulation):
         ("near-perfect", "NLL|MacroF1|Risk@", 200),
         ("30 equal groups", "/Acc|Balanced|NLL", 30),
         ("3% positives", "Balanced", 500),
+        ("2% positives", "PPV|Slope|MacroAUROC", 1000),
         ("regression, lognormal", "/MSE", 200),
     ],
 )

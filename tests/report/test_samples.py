@@ -83,7 +83,11 @@ def test_every_task_has_samples_that_give_its_metrics_and_lists_the_worst(name, 
         assert mistakes[order].is_monotonic_decreasing
 
 
-@pytest.mark.parametrize("name", sorted(own.name for own in KEPT.iterdir() if own.is_dir()))
+# Of the runs that have fitted thresholds, the samples are not at those of the plain metrics.
+@pytest.mark.parametrize(
+    "name",
+    sorted({own.name for own in KEPT.iterdir() if own.is_dir()} - {"multilabel", "threshold"}),
+)
 def test_a_run_of_the_first_release_has_samples(name):
     assert_agrees(he.load(KEPT / name))
 

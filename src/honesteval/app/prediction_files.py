@@ -7,6 +7,7 @@ from typing import Any
 from honesteval.core.errors import InputError, listed
 from honesteval.core.predictions.store import CALIBRATION
 from honesteval.core.registry import task_class
+from honesteval.engine.score import IN_CALIBRATION
 from honesteval.sources.files.prediction_file import TASK_FLAGS, FileFlags, PredictionFile
 from honesteval.sources.files.roles import add_columns, read_columns
 from honesteval.tasks.guess import guess_task
@@ -54,7 +55,7 @@ def read_calibration(
         hint = (
             " Its labels go after --calibration-labels." if test.flags.labels and not labels else ""
         )
-        raise with_totals(f"in the calibration set, {error}{hint}", file) from error.__cause__
+        raise with_totals(f"{IN_CALIBRATION}{error}{hint}", file) from error.__cause__
     return file
 
 

@@ -45,14 +45,14 @@ def _content(fields: Fields) -> Fields:
 
 def _are_twins(fitted: Fields, scored: Fields) -> bool:
     """Whether the same ids have the same labels and, within a label, scores in nearly one order."""
-    from scipy.stats import rankdata
-
     if fitted["ids"].dtype.kind != scored["ids"].dtype.kind:
         return False
     _, ours, theirs = np.intersect1d(fitted["ids"], scored["ids"], return_indices=True)
     labels = fitted["label"][ours]
     if not len(labels) or (labels != scored["label"][theirs]).any():
         return False
+    from scipy.stats import rankdata  # slow to import, and most sets never get here
+
     distinct, counts = np.unique(labels, return_counts=True)
     alike = labels == distinct[counts.argmax()]
     ranks = [rankdata(own[alike]) for own in (fitted["score"][ours], scored["score"][theirs])]

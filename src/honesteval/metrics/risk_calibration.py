@@ -16,6 +16,7 @@ from honesteval.core.metric import Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import MIN_CLUSTERS, Draw, Rows, Tally
 from honesteval.metrics import calibration, roc
+from honesteval.metrics.probability import sigmoid
 from honesteval.metrics.ranking import tie_groups
 
 _MARGIN = 1e-6  # how near a probability may come to 0 or 1 in the regressions
@@ -135,8 +136,6 @@ def _has_best_fit(outcomes: _Outcomes, with_slope: bool) -> Array:
 
 def _fit(outcomes: _Outcomes, with_slope: bool, start: Floats) -> Floats:
     """Each resample's intercept and slope, by Newton's method; NaN where there is none."""
-    from scipy.special import expit
-
     fits = np.full((len(outcomes.positives), 2), np.nan)
     usable = _has_best_fit(outcomes, with_slope)
     design = np.stack([np.ones_like(outcomes.logits), outcomes.logits])
@@ -150,7 +149,7 @@ def _fit(outcomes: _Outcomes, with_slope: bool, start: Floats) -> Floats:
     fit = np.tile(start, (len(totals), 1))
     free = design if with_slope else design[:1]
     for _ in range(_MOST_STEPS if usable.any() else 0):
-        p = expit(fit @ design)
+        p = sigmoid(fit @ design)
         gradient = (positives - totals * p) @ free.T
         curvature = np.einsum("rn,in,jn->rij", totals * p * (1 - p), free, free, optimize=True)
         step = np.zeros_like(fit)

@@ -62,7 +62,8 @@ def decisions_table(points: list[OperatingPoint]) -> Table:
         "probability": [point.threshold for point in points],
         **dict(zip(("TP", "FP", "FN", "TN"), counts.astype(np.int64), strict=True)),
     }
-    return table | {key: [own.shares[key][0] for own in points] for key in points[0].shares}
+    shares = [point.shares for point in points]
+    return table | {key: [own[key][0] for own in shares] for key in shares[0]}
 
 
 def decision_figures(

@@ -409,8 +409,7 @@ class Classification(TaskWithClassMeans):
     def mistakes(self, sets: Sets) -> Table:
         """The most confident first."""
         table = self.sample_table(sets)
-        by_confidence = "confidence" in table
-        return worst_samples(table, sets.test["certainty"] if by_confidence else table.get("loss"))
+        return worst_samples(table, sets.test["certainty"] if "confidence" in table else None)
 
     def method_sentences(self, result: Result) -> list[str]:
         sentences = []

@@ -236,6 +236,7 @@ def test_one_command_takes_two_files_with_patients_weights_and_sites(cli):
     assert "chosen to maximise F1 on 400 other samples" in page
     assert f"hold {TEST['targets'].sum()} positives" in page and "Confusion matrix at 0.5" in page
     assert cli("verify", "run").status == 0
+    assert "belongs to one of" in cli("compare", "run", "run", "--disagreements", "val.csv").err
     again = cli("rescore", "run", "post_processing.maximize=youden", "--json")
     assert json.loads(again.out)["metrics"][KEY]["value"] < threshold
 

@@ -151,7 +151,8 @@ def _refuse_bad_listing(file: Path, runs: list[Result]) -> None:
         raise InputError(f"--disagreements takes two runs, not {len(runs)}.\nName the two.")
     for result in runs:
         own = [result.path / name for name in result.provenance["files"] if result.path]
-        own += [recorded(result.provenance, f"{key}.path") for key in ("file", "labels_file")]
+        read = ("file", "labels_file", "calibration_file", "calibration_labels_file")
+        own += [recorded(result.provenance, f"{key}.path") for key in read]
         if file.resolve() in [Path(path).resolve() for path in own if path]:
             raise InputError(f"{file} belongs to one of the runs.\nName another file.")
 

@@ -30,7 +30,7 @@ floors:
 	$(FLOORS)/bin/python tests/floors/pins.py > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet uv
 	$(FLOORS)/bin/python -m uv pip install --quiet --constraint $(FLOORS)/floors.txt \
-		--editable ".[hf,vision,onnx,lightning,launchers]" hypothesis pytest
+		--editable ".[hf,vision,medical,datasets,onnx,lightning,launchers]" hypothesis pytest
 	$(FLOORS)/bin/python -m pytest tests/floors/main_job.py $(ARGS)
 	$(FLOORS)/bin/python -m uv pip install --quiet alembic "sqlalchemy<2"
 	$(FLOORS)/bin/python -m pytest tests/floors/main_job.py
@@ -44,5 +44,5 @@ $(VENV)/.runs: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.tests: $(VENV)/.runs
-	$(INSTALL) --editable ".[dev,hf,onnx,lightning,launchers]"
+	$(INSTALL) --editable ".[dev,hf,medical,datasets,onnx,lightning,launchers]"
 	touch $@

@@ -18,7 +18,7 @@ from honesteval.core.registry import task_class
 from honesteval.core.task_names import built_in_tasks
 from honesteval.sources.data.text import text_table
 from honesteval.sources.files.prediction_file import FileFlags
-from honesteval.sources.parts import ModelParts
+from honesteval.sources.parts import ForTask, ModelParts
 
 ROUNDS = 40 * int(os.environ.get("HONESTEVAL_FUZZ", 1))
 TABLE = 'id,text,label,p_a,p_b\n1,"x, y",a,0.9,0.1\n2,z,b,0.25,0.75\n3,w,b,0.5,0.5\n'
@@ -107,7 +107,7 @@ def test_damaged_multilabel_files(tmp_path, name):
         is_scored(path, task="multilabel", **rng.choice(choices))
         with contextlib.suppress(he.InputError):
             model = ModelParts(None, labels=rng.choice([["a", "b"], None]))
-            text_table(str(path), model, "column1", task="multilabel")
+            text_table(str(path), model, "column1", task=ForTask("multilabel", "labels"))
 
 
 def test_arrays_of_any_shape_and_type(tmp_path):

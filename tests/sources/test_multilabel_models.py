@@ -13,7 +13,7 @@ from sources.tiny_transformers import TEXTS, alone, bert, save, transformers
 
 import honesteval as he
 from honesteval.sources.data.text import text_table
-from honesteval.sources.parts import ModelParts
+from honesteval.sources.parts import ForTask, ModelParts
 
 NAMES, OTHER_ORDER = ["joy", "fear", "anger"], ["anger", "joy", "fear"]
 Y = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (len(TEXTS), 3)), columns=NAMES)
@@ -61,7 +61,9 @@ def assert_scores(result, logits, targets=Y, is_doubted=False):
 )
 def test_a_table_is_put_in_the_order_of_the_model(tmp_path, table, keys):
     table.assign(text=TEXTS).to_csv(path := tmp_path / "t.csv", index=False)
-    parts = text_table(str(path), ModelParts(None, labels=NAMES), task="multilabel", **keys)
+    parts = text_table(
+        str(path), ModelParts(None, labels=NAMES), task=ForTask("multilabel", "labels"), **keys
+    )
     assert parts.dataset == list(zip(TEXTS, Y.to_numpy().tolist(), strict=True))
 
 

@@ -21,7 +21,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from honesteval.core import task_names
 from honesteval.core.analysis import Analysis as Analysis  # tasks have imported it from here
@@ -48,6 +48,9 @@ _FIXED_UNDECLARED = (
     "layers",
     "measures",
 )
+# What one sample's target is: a class or numbers, a 0 or 1 for each label, a value for each pixel,
+# or a dict of its objects. Data sets are read, and batched, accordingly.
+TargetKind = Literal["value", "labels", "map", "objects"]
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ class Task(ABC):
     metric_words: ClassVar[Mapping[str, str]] = {}  # what the methods paragraph calls a key
     table_order: ClassVar[Mapping[str, str]] = {}  # the column that puts a table's worst first
     target_keys: ClassVar[tuple[str, ...]] = ()  # of a dict batch, before the usual ones
+    target_kind: ClassVar[TargetKind] = "value"
     integer_targets: ClassVar[bool] = False  # then no field of floats is mistaken for the target
     rescorable: ClassVar[tuple[str, ...]] = ()  # options that only the steps from `fit` on use
     ensemble_option: ClassVar[str | None] = None  # the option that says outputs have members

@@ -5,8 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from honesteval.core.task import TargetKind
+
 # Where a dict batch may hold the input of a model that takes just one.
 INPUT_KEYS = ("x", "input", "inputs", "image", "images", "pixel_values", "features")
+
+
+@dataclass(frozen=True)
+class ForTask:
+    """What a source knows of the task that its model or data is for."""
+
+    name: str = ""
+    target_kind: TargetKind = "value"
+
+
+ANY_TASK = ForTask()
 
 
 @dataclass(frozen=True)

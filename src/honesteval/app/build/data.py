@@ -26,7 +26,7 @@ from honesteval.sources.data.corruptions import corrupted
 from honesteval.sources.data.datasets import collate_any_size
 from honesteval.sources.data.preprocessing import Preprocessing
 from honesteval.sources.data.transforms import Transformed
-from honesteval.sources.parts import DataParts, ModelParts
+from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Data:
 
     model: ModelParts
     seed: int
-    task: str = ""  # the evaluator's name
+    task: ForTask = ANY_TASK
     _renamed: list[list[str]] = field(default_factory=list)  # the test set's own classes
 
     def parts(self, config: DataConfig, key: str = "data", labelled: bool = True) -> DataParts:
@@ -78,7 +78,7 @@ class Data:
 
     def _doubt_other_order(self, declared: Sequence[str] | None) -> None:
         """A table's label columns are easily typed in its own order, and not in the model's."""
-        if self.task != "multilabel" or not (declared and self.model.labels):
+        if self.task.target_kind != "labels" or not (declared and self.model.labels):
             return
         matches = candidates(declared, self.model.labels)
         if any(match and at not in match for at, match in enumerate(matches)):
@@ -165,7 +165,7 @@ class Data:
             return
         total = len(parts.dataset)
         kept = np.arange(total)
-        if config.keep_classes is not None and self.task == "multilabel":
+        if config.keep_classes is not None and self.task.target_kind != "value":
             raise InputError(f"{key}.keep_classes needs one class a sample.\nLeave it out.")
         if config.keep_classes is not None:
             names = parts.class_names or self.model.labels

@@ -25,7 +25,18 @@ from honesteval.sources.class_names import numbered_otherwise
 from honesteval.sources.models.exported.network import exported_parts
 from honesteval.sources.models.exported.onnx_files import Onnx
 from honesteval.sources.models.heads import check_evaluator_fits
-from honesteval.sources.parts import DataParts, ModelParts
+from honesteval.sources.parts import DataParts, ForTask, ModelParts
+
+
+def for_task(config: EvaluatorConfig) -> ForTask:
+    """What the sources of the model and the data are told, before the task itself can be built."""
+    kind = _class_of(config)
+    return ForTask(kind.name, kind.target_kind)
+
+
+def _class_of(config: EvaluatorConfig) -> type[Task]:
+    target = config.options.get("_target_")
+    return task_class(config.task) if target is None else _class_named(target)
 
 
 def build_task(
@@ -35,10 +46,8 @@ def build_task(
     parts: DataParts,
     loader: DataLoader[Any],
 ) -> Task:
-    given = dict(config.options)
-    target = given.pop("_target_", None)
-    kind = task_class(config.task) if target is None else _class_named(target)
-    if target is None:
+    given, kind = dict(config.options), _class_of(config)
+    if given.pop("_target_", None) is None:
         check_evaluator_fits(model.head, kind.name)
     takes = [field.name for field in dataclasses.fields(kind) if field.init]
     for key in given:

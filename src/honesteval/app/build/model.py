@@ -17,10 +17,10 @@ from honesteval.engine.model.forward import tensors_of
 from honesteval.ensembles import Ensemble, MCDropout
 from honesteval.sources.models.checkpoints import load_weights
 from honesteval.sources.models.mlflow_models import Fetch
-from honesteval.sources.parts import ModelParts
+from honesteval.sources.parts import ANY_TASK, ForTask, ModelParts
 
 
-def build_model(config: ModelConfig, fetch: Fetch | None) -> ModelParts:
+def build_model(config: ModelConfig, fetch: Fetch | None, task: ForTask = ANY_TASK) -> ModelParts:
     """The parts' `checkpoint` is the file of weights that was loaded, if there was just one.
 
     `fetch` copies a model from MLflow, and is None for any other source.
@@ -31,13 +31,13 @@ def build_model(config: ModelConfig, fetch: Fetch | None) -> ModelParts:
     if config.is_whole:
         files = [Path(name).expanduser() for name in named]
         return _whole_networks(config, files, fetch)
-    parts = _built(config, bool(named))
+    parts = _built(config, bool(named), task)
     paths = [Path(name).expanduser() for name in named] or [p for p in [parts.checkpoint] if p]
     is_module = isinstance(parts.net, torch.nn.Module)
     if paths and not is_module:
         raise InputError("model.checkpoint needs a network to load into.\nReturn an nn.Module.")
     # Built again and not copied: a network under weight_norm or pruning cannot be.
-    nets = [parts.net, *(_built(config, True).net for _ in paths[1:])]
+    nets = [parts.net, *(_built(config, True, task).net for _ in paths[1:])]
     if len(nets) > 1 and _share_weights(nets[0], nets[1]):  # such as a cached backbone
         nets = [copy.deepcopy(net) for net in nets]
     if not paths:
@@ -100,9 +100,10 @@ def _joined(nets: list[Any], config: ModelConfig) -> Any:
     return Ensemble(nets)
 
 
-def _built(config: ModelConfig, has_checkpoint: bool) -> ModelParts:
+def _built(config: ModelConfig, has_checkpoint: bool, task: ForTask) -> ModelParts:
     options = {key: built(value, f"model.{key}") for key, value in config.options.items()}
-    source, offered = source_named("model", config.source), {"has_checkpoint": has_checkpoint}
+    source = source_named("model", config.source)
+    offered = {"has_checkpoint": has_checkpoint, "task": task}
     return call_source(source, replace(config, options=options), "model", offered)
 
 

@@ -21,7 +21,7 @@ from honesteval.app.build.config import (
     TrackingConfig,
 )
 from honesteval.app.build.data import Data
-from honesteval.app.build.evaluator import build_task, evaluator_options
+from honesteval.app.build.evaluator import build_task, evaluator_options, for_task
 from honesteval.app.build.idle_keys import warn_of_idle_keys, warn_of_unused_vars
 from honesteval.app.build.model import build_model
 from honesteval.app.build.naming import named
@@ -125,8 +125,9 @@ def run_job(
 
     with random_state_kept():
         reseed(job.seed)
-        model = build_model(model_config, fetch)
-        data = Data(model, job.seed, evaluator_config.task)
+        purpose = for_task(evaluator_config)
+        model = build_model(model_config, fetch, purpose)
+        data = Data(model, job.seed, purpose)
         test = data.parts(data_config)
         loader = data.loader(test, data_config)
         task = build_task(evaluator_config, data_config, model, test, loader)

@@ -17,7 +17,7 @@ from honesteval.core.errors import InputError, unknown
 from honesteval.sources.data.transforms import masks_as_arrays
 from honesteval.sources.files.array_files import read_arrays
 from honesteval.sources.files.label_matrix import NAME_ARRAYS, places
-from honesteval.sources.parts import DataParts, ModelParts
+from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
 
 def arrays(
@@ -27,7 +27,7 @@ def arrays(
     labelled: bool = True,
     model: ModelParts | None = None,
     class_names: Sequence[str] | None = None,
-    task: str = "",
+    task: ForTask = ANY_TASK,
 ) -> DataParts:
     """Further arrays of the file, with a value a sample, can be groups or metadata."""
     file = Path(path).expanduser()
@@ -43,7 +43,7 @@ def arrays(
     if y and len(y[0]) != len(x):
         raise InputError(f"{file} has {len(x):,} inputs and {len(y[0]):,} targets.\nSave as many.")
     names = None
-    if y and task == "multilabel":
+    if y and task.target_kind == "labels":
         known = class_names or (model.labels if model else None)
         y[0], names = _by_name(file, content, y[0], known)
     record: dict[str, Any] = {"path": str(file.absolute()), "content": file_sha256(file)}

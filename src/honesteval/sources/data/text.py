@@ -14,7 +14,7 @@ from honesteval.sources.class_names import candidates, match_classes, whole_numb
 from honesteval.sources.files import label_matrix
 from honesteval.sources.files.tables import Table, read_table
 from honesteval.sources.models.heads import check_evaluator_fits
-from honesteval.sources.parts import DataParts, ModelParts
+from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
 TEXTS = ("text", "sentence", "review", "content", "tweet", "comment", "document", "message")
 LABELS = ("label", "labels", "target", "class", "gold_label", "category", "sentiment", "y")
@@ -43,7 +43,7 @@ def text_table(
     class_names: Sequence[str] | None = None,
     sheet: str | None = None,
     labelled: bool = True,
-    task: str = "",
+    task: ForTask = ANY_TASK,
 ) -> DataParts:
     """Items are `(text, label)` or `((text, pair), label)`. Usual column names need no option."""
     table = read_table(path, sheet)
@@ -51,11 +51,11 @@ def text_table(
         pairs = [pair for pair in PAIRS if all(name in table for name in pair)]
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
     used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
-    has_several = labelled and task == "multilabel"
+    has_several = labelled and task.target_kind == "labels"
     if has_several:
-        check_evaluator_fits(model.head, task)  # the likelier cause of columns that do not fit
+        check_evaluator_fits(model.head, task.name)  # the likelier cause of columns that do not fit
     elif labelled:
-        used["label_column"] = _label_column(table, label_column, model, task)
+        used["label_column"] = _label_column(table, label_column, model, task.name)
     if pair_column is not None:
         used["pair_column"] = table.name(pair_column)
     if len(set(used.values())) < len(used):

@@ -1,6 +1,6 @@
 """An array file with the methods of a table, so that one set of rules reads both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,10 @@ from honesteval.sources.files.named import Named
 class ArrayTable(Named):
     noun = "array"
 
-    def __init__(self, path: Path) -> None:
-        self.arrays = {name: array for name, array in read_arrays(path).items() if array.ndim}
+    def __init__(self, path: Path, arrays: Mapping[str, Array] | None = None) -> None:
+        """`arrays` are what another reader has made of the file."""
+        arrays = read_arrays(path) if arrays is None else arrays
+        self.arrays = {name: array for name, array in arrays.items() if array.ndim}
         super().__init__(path, list(self.arrays), {"format": "arrays"})
         self._kept: Array | None = None
 

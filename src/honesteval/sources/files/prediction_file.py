@@ -154,6 +154,8 @@ class PredictionFile(Memo):
         self.arguments: dict[str, Any] = {}
         self.roles: dict[str, list[str]] = {}
         self.notes: list[str] = []
+        # For --group, --metadata and the like, from a reader that opens no table: a row a sample.
+        self.columns: ArrayTable | None = None
         self.n_unpredicted: int | None = None  # the labels that --subset left out
         self.classes: list[str] | None = None  # in index order, for a calibration file to follow
         self.test_flags: FileFlags | None = None  # of a calibration file: those that were typed
@@ -190,7 +192,7 @@ class PredictionFile(Memo):
 
     def use(self, role: str, names: Sequence[str], source: Source | None = None) -> None:
         self.roles[role] = list(names)
-        if source in (None, self.source):
+        if source is None or source is self.source:
             self._taken.update(names)
 
     @property

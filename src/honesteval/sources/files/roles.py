@@ -103,6 +103,8 @@ def find_target(file: PredictionFile) -> None:
 
 def _holder(file: PredictionFile, name: str) -> tuple[Source, Array | slice]:
     """The file that has the column, and its row for each prediction."""
+    if file.columns is not None:
+        return file.columns, slice(None)
     if name in file.source or name not in file.truth:
         return file.source, slice(None)
     return file.truth, file.order
@@ -177,7 +179,8 @@ def add_columns(file: PredictionFile) -> None:
         name, file.arguments["groups"] = keys(flags.group)
         file.use("group", [name])
     if flags.metadata is not None:
-        names = [flags.metadata] if flags.metadata in file.source else flags.metadata.split(",")
+        is_one_name = flags.metadata in _holder(file, flags.metadata)[0]
+        names = [flags.metadata] if is_one_name else flags.metadata.split(",")
         file.arguments["metadata"] = dict(keys(name.strip(), "(empty)") for name in names)
         file.use("metadata", list(file.arguments["metadata"]))
     if flags.fold is not None:

@@ -68,6 +68,7 @@ class InstanceSegmentation(Task):
     metric_words = {"ins/PQ": "panoptic quality"}
     table_order = {"per_class": "f1"}
     lenient_checks = LATER_CHECKS
+    target_kind = "map"
     target_keys = (instance_maps.IDS,)
     file_flags = ("probs", "logits", "classes")
 

@@ -76,6 +76,7 @@ class MultiLabel(Task):
         "post/ml/MacroF1": "macro F1 at the fitted thresholds",
     }
     table_order = {"per_label": "f1", "per_label_fitted": "f1"}
+    target_kind = "labels"
     rescorable = ("label_names", "threshold", "post_processing")
     file_flags = ("probs", "logits", "classes")
 

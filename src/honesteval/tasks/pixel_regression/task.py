@@ -66,6 +66,7 @@ class PixelRegression(Regressor):
     """
 
     name = "pixel_regression"
+    target_kind = "map"
     lead = ("reg/AbsRel", "reg/RMSE", "reg/d1", "ood/AUROC", "cal/QCE")
     file_flags = ("probs", "logits", "classes", "std")
 

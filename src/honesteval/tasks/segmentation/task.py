@@ -82,6 +82,7 @@ class Segmentation(TaskWithClassMeans):
     families = {"seg/": "Segmentation", **UNCERTAINTY_FAMILIES}
     metric_words = {"seg/mIoU": "mean IoU", "seg/mAcc": "mean class accuracy", **UNCERTAINTY_WORDS}
     lenient_checks = LATER_CHECKS
+    target_kind = "map"
     ensemble_option = "ensemble"
     file_flags = ("probs", "logits", "classes")
 

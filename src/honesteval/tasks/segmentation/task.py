@@ -1,15 +1,16 @@
 """The segmentation task. docs/segmentation.md gives the saved fields."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, MinLen
 
 from honesteval.core.arrays import Array, Fields, to_numpy
-from honesteval.core.batches import leaves, point_ends
+from honesteval.core.batches import find, leaves, point_ends
 from honesteval.core.checks import LATER_CHECKS
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, sample_name, warn
@@ -35,21 +36,27 @@ from honesteval.tasks._dense import dense
 from honesteval.tasks._dense.class_counts import class_means, confusion_of
 from honesteval.tasks._dense.exhibits import worst_figure
 from honesteval.tasks._dense.label_maps import compact, whole_numbers
-from honesteval.tasks.segmentation import exhibits, inputs, pixel_metrics
+from honesteval.tasks.segmentation import case_exhibits, exhibits, inputs, pixel_metrics, structures
+from honesteval.tasks.segmentation.cases import Cases
 from honesteval.tasks.segmentation.checks import absent_classes, all_checks
 from honesteval.tasks.segmentation.segmenter import KINDS, SKETCHES, Segmenter
+from honesteval.tasks.segmentation.structures import SPACING, Surfaces
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
 
 _RAW = ("targets", *KINDS, "confidence")
-_UNEVEN = (*_RAW, *SKETCHES, "confusion")
+_UNEVEN = (*_RAW, *SKETCHES, "confusion", "surfaces", SPACING)
+_SURFACE_OPTIONS = ("surface", "spacing", "tolerance")
 _SUMMARY_OPTIONS = tuple(field.name for field in dataclasses.fields(Segmenter))
+
+Length = Annotated[float, Interval(gt=0, lt=math.inf)]
+Distance = Annotated[float, Interval(ge=0, lt=math.inf)]
 
 
 @dataclass(frozen=True)
 class Segmentation(TaskWithClassMeans):
-    """Semantic segmentation of images, volumes or points: mIoU, and calibration by pixel.
+    """Semantic segmentation of images, volumes or points: mIoU, Dice by case, and calibration.
 
     Args:
         n_classes: The number of the output's channels. One logit means two classes.
@@ -68,6 +75,14 @@ class Segmentation(TaskWithClassMeans):
         ood_labels: Labels from `n_classes` up mark out-of-distribution pixels.
         ood_criterion: What tells such pixels; as for `Classification`.
         save: What a run keeps of each image: a "summary", also the label "maps", or the "logits".
+        surface: Also measure HD95, ASSD, NSD and missed structures, case by case.
+        spacing: The size of a voxel along each axis of the labels. By default each case's own, as
+            a `spacing` in a dict batch or beside `labels` in a dict of targets; else 1.
+        tolerance: Of NSD, in the units of `spacing`: one for all classes, or one a class.
+        missed_distance: What HD95 and ASSD count as where only one of the two masks is empty. By
+            default such a structure is left out of them.
+        background: The class that is in no `case/` metric, by index or by name, or None. By
+            default 0 with `surface`, and else none.
 
     Example:
         >>> labels, predicted = np.array([[[0, 0], [1, 1]]]), np.array([[[0, 1], [1, 1]]])
@@ -78,10 +93,19 @@ class Segmentation(TaskWithClassMeans):
 
     name = "segmentation"
     roles = ("ood", "shift")
-    lead = ("seg/mIoU", "seg/mAcc", "cal/ECE", "ood/AUROC")
-    families = {"seg/": "Segmentation", **UNCERTAINTY_FAMILIES}
-    metric_words = {"seg/mIoU": "mean IoU", "seg/mAcc": "mean class accuracy", **UNCERTAINTY_WORDS}
-    lenient_checks = LATER_CHECKS
+    families = {"seg/": "Segmentation", "case/": "Case by case", **UNCERTAINTY_FAMILIES}
+    metric_words = {
+        "seg/mIoU": "mean IoU",
+        "seg/mAcc": "mean class accuracy",
+        "case/Dice": "mean Dice over cases",
+        "case/HD95": "HD95",
+        "case/NSD": "NSD",
+        "case/Missed": "share of missed structures",
+        **UNCERTAINTY_WORDS,
+    }
+    table_order = {"per_class": "f1", "per_case": "Dice", "case_means": "Dice"}
+    check_codes = ("missed-structures",)
+    lenient_checks = (*LATER_CHECKS, *check_codes)
     target_kind = "map"
     ensemble_option = "ensemble"
     file_flags = ("probs", "logits", "classes")
@@ -98,6 +122,11 @@ class Segmentation(TaskWithClassMeans):
     ood_labels: bool = False
     ood_criterion: criteria.Criterion = "msp"
     save: Literal["summary", "maps", "logits"] = "summary"
+    surface: bool = False
+    spacing: Annotated[tuple[Length, ...], MinLen(2)] | None = None
+    tolerance: Distance | tuple[Distance, ...] = 1.0
+    missed_distance: Distance | None = None
+    background: int | str | None = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +134,14 @@ class Segmentation(TaskWithClassMeans):
         object.__setattr__(self, "exclude_classes", excluded)
         if len(self._means.left_out) == self.n_classes:
             raise InputError("every class is left out of the means.\nShorten exclude_classes.")
+        if isinstance(self.tolerance, tuple) and len(self.tolerance) != self.n_classes:
+            raise InputError(
+                f"tolerance has {len(self.tolerance):,} entries for {self.n_classes:,} classes.\n"
+                "Give one for all, or one a class, the background too."
+            )
+        if self.background not in ("auto", None):
+            (index,) = inputs.class_indices([self.background], self.names)
+            object.__setattr__(self, "background", index)
         if self.ood_criterion == "post_processing":
             raise InputError("segmentation has no post-processing.\nUse another ood_criterion.")
         for check in self._void_is_a_class():
@@ -117,6 +154,12 @@ class Segmentation(TaskWithClassMeans):
         )
         is_class = self.ignore_index == 255 and self.n_classes > 255
         return [Check("ambiguous-classes", message)] if is_class else []
+
+    @property
+    def lead(self) -> Sequence[str]:
+        if self.surface:
+            return "case/Dice", "case/HD95", "case/NSD", "case/Missed"
+        return "seg/mIoU", "seg/mAcc", "cal/ECE", "ood/AUROC"
 
     @property
     def output_kind(self) -> str:
@@ -132,6 +175,24 @@ class Segmentation(TaskWithClassMeans):
         classes = tuple(c for c in range(self.n_classes) if c in left_out)
         return class_means(self.n_classes, self.absent_classes, classes)
 
+    @property
+    def _background(self) -> int | None:
+        if isinstance(self.background, str):
+            return 0 if self.surface else None
+        return self.background
+
+    @property
+    def _surfaces(self) -> Surfaces:
+        return Surfaces(
+            self.n_classes, self.ignore_index, self._background, self.spacing, self.tolerance
+        )
+
+    @property
+    def _cases(self) -> Cases:
+        background = () if self._background is None else (self._background,)
+        left_out = tuple(sorted({*self._means.left_out, *background}))
+        return Cases(self.n_classes, left_out, self.spacing, self.tolerance, self.missed_distance)
+
     @classmethod
     def output_width(cls, options: Mapping[str, Any], setup: Setup) -> int | None:
         output, target = setup.try_model()
@@ -145,7 +206,10 @@ class Segmentation(TaskWithClassMeans):
         read(file)
 
     def idle_options(self, roles: Sequence[str]) -> Mapping[str, str]:
-        return {} if self.ood_labels else idle_without_ood(roles)
+        idle = {} if self.ood_labels else dict(idle_without_ood(roles))
+        if not self.surface:
+            idle |= dict.fromkeys(("spacing", "tolerance", "missed_distance"), "without surface")
+        return idle
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
         criteria.refuse_unfit(self.ood_criterion, self.output, self.ensemble)
@@ -161,12 +225,17 @@ class Segmentation(TaskWithClassMeans):
         kept = next(saved.shards(TEST))
         fixed: dict[str, str] = {}
         if "confusion" in kept:
-            fixed |= dict.fromkeys(("ignore_index", "ood_labels"), "save=maps")
+            fixed |= dict.fromkeys(("ignore_index", "ood_labels", *_SURFACE_OPTIONS), "save=maps")
+        if "surfaces" in kept:
+            fixed["background"] = "save=maps"
         if "bins" in kept:
             fixed |= dict.fromkeys(_SUMMARY_OPTIONS, "save=logits")
         return fixed | dict.fromkeys(("n_classes", "output", "class_axis", "ensemble"), "")
 
     def read(self, output: Any, target: Any, batch: Batch) -> dict[str, list[Any]]:
+        target, spacings = structures.labels_and_spacings(target)
+        if spacings is None and self.surface:
+            spacings = find(batch.raw, [SPACING])
         # An OOD set's labels are ignored, but label maps still give the size to resize to.
         has_maps = batch.labelled or any(leaf.ndim > 1 for leaf in leaves(target))
         as_labelled = dataclasses.replace(batch, role=TEST) if has_maps else batch
@@ -174,12 +243,13 @@ class Segmentation(TaskWithClassMeans):
         if batch.raw is None:  # from an `Accumulator`, which has no offsets to show events
             _warn_of_single_points(target)
         kind = "predictions" if inputs.holds_integers(outputs[0]) else self.output
-        return self._aligned(kind, outputs, targets, batch)
+        return self._aligned(kind, outputs, targets, batch) | self._own_spacing(spacings, batch)
 
     def adopt(self, given: Given) -> dict[str, list[Any]]:
-        _warn_of_single_points(given.targets)
+        labels, spacings = structures.labels_and_spacings(given.targets)
+        _warn_of_single_points(labels)
         n = len(given.ids)
-        targets = dense.by_unit(given.targets, n, "targets")
+        targets = dense.by_unit(labels, n, "targets")
         outputs = dense.by_unit(given.values, n, "values")
         fields = self._aligned(given.kind, outputs, targets, given.batch)
         if given.confidence is not None:
@@ -187,7 +257,12 @@ class Segmentation(TaskWithClassMeans):
             fields["confidence"] = list(
                 map(inputs.confidence_map, maps, fields["targets"], given.ids)
             )
-        return fields
+        return fields | self._own_spacing(spacings, given.batch)
+
+    def _own_spacing(self, spacings: Any, batch: Batch) -> dict[str, list[Any]]:
+        if spacings is None or not batch.labelled:
+            return {}
+        return {SPACING: structures.each_spacing(spacings, batch)}
 
     def _aligned(
         self, kind: str, outputs: list[Any], targets: list[Any], batch: Batch
@@ -225,15 +300,24 @@ class Segmentation(TaskWithClassMeans):
             kept = {key: to_numpy(unit[key]) for key in _RAW if key in unit}
         if (labels := unit.get("targets")) is None:
             return kept
-        confusion = self._segmenter.confusion(labels, predicted, unit["ids"])
+        of_maps = self._of_maps(unit, predicted)
         if self.save == "summary":
-            kept["confusion"] = confusion
+            kept |= of_maps
         else:
             kept["targets"] = compact(labels)
+        if SPACING in unit:
+            kept[SPACING] = unit[SPACING]
         if self.save == "maps":
             kept["predictions"] = compact(predicted)
         hashed = {"label_hashes": label_hashes(labels[None])[0]}
         return kept | hashed | self._segmenter.previews(labels, predicted)
+
+    def _of_maps(self, unit: dict[str, Any], predicted: Array) -> Fields:
+        confusion = self._segmenter.confusion(unit["targets"], predicted, unit["ids"])
+        if not self.surface:
+            return {"confusion": confusion}
+        surfaces = self._surfaces.measure(unit, predicted, confusion)
+        return {"confusion": confusion, "surfaces": surfaces}
 
     def measure(self, fields: Fields, sets: Sets) -> Fields:
         """A shard's rows, from the rawest that it holds."""
@@ -243,10 +327,7 @@ class Segmentation(TaskWithClassMeans):
 
         def summarise(unit: dict[str, Any]) -> Fields:
             made, predicted = self._segmenter.summarise(unit, sets.seed)
-            if "targets" in unit:
-                labels = unit["targets"]
-                made["confusion"] = self._segmenter.confusion(labels, predicted, unit["ids"])
-            return made
+            return made | self._of_maps(unit, predicted) if "targets" in unit else made
 
         return summary | dense.stacked(map(summarise, dense.each_unit(fields)), _UNEVEN)
 
@@ -263,7 +344,9 @@ class Segmentation(TaskWithClassMeans):
         return self._metrics(sets.test, sets.names, sets.requested)
 
     def _metrics(self, columns: Any, names: Sequence[str], extras: Sequence[str]) -> list[Metric]:
-        counted = pixel_metrics.count_metrics(self._means)
+        counted = [*pixel_metrics.count_metrics(self._means), self._cases.mean("Dice")]
+        if self.surface:
+            counted += self._cases.surface_metrics(have_own_spacing=SPACING in columns)
         scored = pixel_metrics.score_metrics(columns, self.n_bins, [])
         own = {metric.key for metric in counted + scored}
         others = without_ood_keys(extras, [*names, "ood"] if self.ood_labels else names)
@@ -300,7 +383,12 @@ class Segmentation(TaskWithClassMeans):
         return found
 
     def checks(self, sets: Sets) -> list[Check]:
-        return all_checks(sets.test, self._means, self.names, self.ignore_index)
+        found = all_checks(sets.test, self._means, self.names, self.ignore_index)
+        for name in (TEST, *sets.named("shift")):
+            where = "" if name == TEST else f"in the {name} set, "
+            for check in self._cases.missed_structures(sets.rows(name), self.names):
+                found.append(Check(check.code, where + check.message))
+        return found
 
     def slice_checks(self, rows: Rows) -> list[Check]:
         return absent_classes(rows, self._means, self.names)
@@ -318,6 +406,8 @@ class Segmentation(TaskWithClassMeans):
         return {
             "per_class": exhibits.per_class(sets.test, self._means, self.names, sets.seed),
             "per_sample": dict(sets.once(self._per_sample)),
+            "case_means": case_exhibits.case_means(sets.test, self._cases, self.names, sets.seed),
+            "per_case": case_exhibits.per_case(sets.test, self._cases, self.names),
         }
 
     def _per_sample(self, sets: Sets) -> Fields:
@@ -327,6 +417,7 @@ class Segmentation(TaskWithClassMeans):
         detections = {name: both for name, (both, _) in sets.once(self._detections).items()}
         return [
             exhibits.iou_figure(sets.test, self._means, self.names),
+            *case_exhibits.spread_figure(sets.test, self._cases, self.names),
             *worst_figure(sets.predictions, sets.once(self._per_sample), "mIoU", self.n_classes),
             *exhibits.score_figures(sets.test, detections),
             *severity_figures(scores, ["seg/mIoU", "cal/ECE"]),

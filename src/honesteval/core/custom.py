@@ -11,6 +11,7 @@ from annotated_types import MinLen
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio, take, to_numpy
 from honesteval.core.errors import InputError
+from honesteval.core.exhibits import Table
 from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric, Panel, share_of
 from honesteval.core.options import validate
@@ -186,6 +187,20 @@ def without_displaced(panels: Sequence[Panel], lost: Sequence[str]) -> list[Pane
         return not (metric.form.yields_key and metric.key in taken)
 
     return [replace(panel, metrics=list(filter(stays, panel.metrics))) for panel in panels]
+
+
+def with_custom_columns(table: Table, custom: Sequence[Panel]) -> Table:
+    """A table with an `id` column, and then each metric that has a value for each of those."""
+    if not len(table.get("id", ())):
+        return table
+    ids, columns = np.array(np.asarray(table["id"]).tolist()), {}
+    for panel in custom:
+        rows, (metric,) = panel.rows, panel.metrics
+        is_taken = metric.key in (*table, "loss", "correct")  # those two tell the mistakes
+        if not (metric.form.is_opaque or is_taken) and np.isin(ids, rows["ids"]).all():
+            values = np.where(rows["applies"], rows["value"], np.nan)
+            columns[metric.key] = values[np.searchsorted(rows["ids"], ids)]
+    return {**table, **columns}
 
 
 def custom_panels(

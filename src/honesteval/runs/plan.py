@@ -8,8 +8,14 @@ from typing import Any
 from honesteval.core import registry
 from honesteval.core.analysis import Analysis
 from honesteval.core.checks import CHECK_CODES, FIRST_CHECKS, LATER_CHECKS
-from honesteval.core.custom import CustomMetric, custom_panels, without_displaced
+from honesteval.core.custom import (
+    CustomMetric,
+    custom_panels,
+    with_custom_columns,
+    without_displaced,
+)
 from honesteval.core.errors import InputError, unknown
+from honesteval.core.metric import Panel
 from honesteval.core.options import Seed, conform, to_spec
 from honesteval.core.predictions.store import Predictions
 from honesteval.core.task import Task
@@ -85,7 +91,11 @@ class Plan:
         self._refuse_changed_options(saved)
         analysis = self.task.analyse(saved, self.named_metrics, self.seed)
         custom = [metric for metric in self.metrics if isinstance(metric, CustomMetric)]
-        analysis.panels += custom_panels(custom, analysis.panels, saved)
+        made = custom_panels(custom, analysis.panels, saved)
+        if made:
+            keys = {metric.name for metric in custom}
+            _show_in_tables(analysis, [panel for panel in made if panel.metrics[0].key in keys])
+        analysis.panels += made
         analysis.panels = without_displaced(analysis.panels, self.lost_metrics)
         return analysis
 
@@ -156,6 +166,15 @@ class Plan:
             lead=tuple(key for key in document.get("lead", ()) if not is_custom(key, document)),
             lost_metrics=tuple(m["name"] for m in document["metrics"] if not isinstance(m, str)),
         )
+
+
+def _show_in_tables(analysis: Analysis, custom: Sequence[Panel]) -> None:
+    """Users' metrics become columns of the task's tables of samples."""
+    tables, sample_table = analysis.tables, analysis.sample_table
+    analysis.tables = lambda: {
+        name: with_custom_columns(table, custom) for name, table in tables().items()
+    }
+    analysis.sample_table = lambda: with_custom_columns(sample_table(), custom)
 
 
 def known_checks(task: Task) -> tuple[str, ...]:

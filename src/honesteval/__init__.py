@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING:
     from honesteval.runs.run import load as load
     from honesteval.sources.data.corruptions import corrupted as corrupted
     from honesteval.tasks.classification.task import Classification as Classification
+    from honesteval.tasks.detection.task import Detection as Detection
     from honesteval.tasks.instance_segmentation.task import (
         InstanceSegmentation as InstanceSegmentation,
     )
@@ -57,6 +58,7 @@ _HOMES = {
     "Comparison": "comparison.compare",
     "CustomMetric": "core.custom",
     "Definition": "core.score",
+    "Detection": "tasks.detection.task",
     "Difference": "core.difference",
     "Ensemble": "ensembles",
     "EvaluationWarning": "core.errors",

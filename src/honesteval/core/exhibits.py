@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -140,6 +140,23 @@ class Picture:
     title: str = ""
 
 
+class Box(NamedTuple):
+    xywh: Sequence[float]
+    label: str
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Boxes, drawn on a sample's input where the report has that, and else on a blank."""
+
+    sample_id: int | str
+    size: tuple[float, float] | None  # the height and width that the boxes are in; else the input's
+    boxes: Sequence[Box]
+    title: str = ""
+    pixels: Array | None = None  # the report fills these in
+
+
 @dataclass(frozen=True)
 class Figure:
     """A grid of plots or pictures, which the report shows.
@@ -158,4 +175,4 @@ class Figure:
 
     name: str
     title: str
-    grid: Sequence[Sequence[Plot | Picture]]
+    grid: Sequence[Sequence[Plot | Picture | Scene]]

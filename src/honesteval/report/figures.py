@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from honesteval.core.arrays import Array
-from honesteval.core.exhibits import Figure, Picture, Plot, Series
+from honesteval.core.exhibits import Figure, Picture, Plot, Scene, Series
 from honesteval.report import canvas
 from honesteval.report.canvas import COLOURS, FAINT, INK, MUTED, SLANT, inches, label, short
 from honesteval.report.pictures import holds_values, paint_picture
+from honesteval.report.scenes import paint_scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,8 +47,11 @@ def _paint(figure: Figure, sheet: "Sheet") -> None:
                 axes.set_title(label(cell.title, int(widths[c] * 14)))
                 _plot(axes, cell)
                 axes.tick_params(labelleft=not (shared and c))
+                continue
+            axes.set_title(label(cell.title, int(widths[c] * 17)), size=8)
+            if isinstance(cell, Scene):
+                paint_scene(axes, cell)
             else:
-                axes.set_title(label(cell.title, int(widths[c] * 17)), size=8)
                 paint_picture(axes, np.asarray(cell.pixels))
 
 
@@ -56,7 +60,7 @@ def _plot_sizes(figure: Figure) -> tuple[list[float], list[float]]:
     columns = max(map(len, figure.grid))
     usual = 3.1 if columns == len(figure.grid) == 1 else 2.3
 
-    def height(cell: Plot | Picture) -> float:
+    def height(cell: Plot | Picture | Scene) -> float:
         sideways = isinstance(cell, Plot) and _sideways(cell) and _ticks(cell)
         return max(0.25 * len(sideways), 1.2) if sideways else usual
 
@@ -66,6 +70,8 @@ def _plot_sizes(figure: Figure) -> tuple[list[float], list[float]]:
 
 def _picture_sizes(figure: Figure) -> tuple[list[float], list[float]]:
     """Pictures share one height, and a column is as wide as its widest."""
+    if isinstance(figure.grid[0][0], Scene):  # its boxes and their labels need room
+        return [4.4] * max(map(len, figure.grid)), [3.0] * len(figure.grid)
     aspects = [0.75] * max(map(len, figure.grid))
     for row in figure.grid:
         for column, cell in enumerate(row):
@@ -76,7 +82,9 @@ def _picture_sizes(figure: Figure) -> tuple[list[float], list[float]]:
     return [height * aspect for aspect in aspects], [height] * len(figure.grid)
 
 
-def _below(cell: Plot | Picture) -> float:
+def _below(cell: Plot | Picture | Scene) -> float:
+    if isinstance(cell, Scene):
+        return 0.05
     if isinstance(cell, Picture):
         return 0.25 if holds_values(np.asarray(cell.pixels)) else 0.05
     return 0.55 + (0.7 * inches(_ticks(cell).values()) if _slanted(cell) else 0)

@@ -15,6 +15,7 @@ from honesteval.report.canvas import optional
 from honesteval.report.confusion import draw_confusion, write_counts
 from honesteval.report.figures import draw
 from honesteval.report.page import report_page
+from honesteval.report.scenes import with_inputs
 from honesteval.report.scores import gap_rows, metric_rows, slice_rows
 
 
@@ -40,7 +41,8 @@ def write_exhibits(
         write_csv(folder / name, rows)
     if analysis.confusion is not None:
         write_counts(analysis.confusion, folder)
-    figures = [(title, path.read_bytes()) for title, path in _draw_all(folder, result, analysis)]
+    drawn = _draw_all(folder, result, analysis, inputs)
+    figures = [(title, path.read_bytes()) for title, path in drawn]
     page = None
     with optional("report.html"):
         page = report_page(result, task, tables, figures, mistakes, inputs, gaps)
@@ -48,14 +50,16 @@ def write_exhibits(
         (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _draw_all(folder: Path, result: Result, analysis: Analysis) -> list[tuple[str, Path]]:
+def _draw_all(
+    folder: Path, result: Result, analysis: Analysis, inputs: Mapping[Any, Any]
+) -> list[tuple[str, Path]]:
     """The title and the file of each picture that could be drawn."""
     drawn, figures = [], []
     path = folder / "confusion.png"
     if analysis.confusion is not None and draw_confusion(analysis.confusion, path):
         drawn.append((analysis.confusion.title, path))
     with optional("the figures"):
-        figures = analysis.figures(result.metrics)
+        figures = [with_inputs(figure, inputs) for figure in analysis.figures(result.metrics)]
     for figure in figures:
         if draw(figure, path := folder / _file(figure.name, "png")):
             drawn.append((figure.title, path))

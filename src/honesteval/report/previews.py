@@ -35,6 +35,16 @@ def previews(value: Any) -> list[Preview]:
     return ([part for part in parts if part.description is None] or parts)[:_PARTS]
 
 
+def picture_of(value: Any) -> Array | None:
+    """The first part of an input that is a picture, as (H, W, 3) bytes at its own size."""
+    for _, leaf in islice(_leaves("", value), 12):
+        if isinstance(leaf, Image.Image):
+            return np.asarray(leaf.convert("RGB"))
+        if hasattr(leaf, "shape") and (pixels := _as_picture(to_numpy(leaf))) is not None:
+            return np.asarray(Image.fromarray(_bytes(pixels)).convert("RGB"))
+    return None
+
+
 def data_uri(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 

@@ -23,7 +23,7 @@ from honesteval.core.predictions.store import TEST
 from honesteval.engine.loading.description import describe_dataset
 from honesteval.sources.class_names import candidates, match_classes, numbered_otherwise
 from honesteval.sources.data.corruptions import corrupted
-from honesteval.sources.data.datasets import collate_any_size
+from honesteval.sources.data.datasets import collate_any_size, collate_objects
 from honesteval.sources.data.preprocessing import Preprocessing
 from honesteval.sources.data.transforms import Transformed
 from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
@@ -117,11 +117,12 @@ class Data:
         if config.collate and "_target_" not in config.collate:
             raise InputError("data.collate names no function.\nSet data.collate._target_.")
         collate = function(config.collate, "data.collate") or parts.collate or self.model.collate
+        usual = collate_objects if self.task.target_kind == "objects" else collate_any_size
         return DataLoader(
             dataset,
             config.batch_size,
             num_workers=config.num_workers,
-            collate_fn=collate or collate_any_size,
+            collate_fn=collate or usual,
         )
 
     def further(self, config: DataConfig, test: DataParts, roles: Sequence[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Checks that experiment on the model and the dataset, with a few samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import Any
 
@@ -19,6 +19,7 @@ from honesteval.engine.model.forward import tensors_of
 from honesteval.engine.model.precision import is_narrow
 
 _REREAD = 16  # a flip at one half goes unseen in so many items once in 65,536 runs
+_BEST_SCORES = 3
 
 
 def weights_changed(before: Digests, after: Digests) -> list[Check]:
@@ -53,7 +54,10 @@ def repeatability(model: Any, step: Step, trials: TrialBatches, precision: str) 
     tolerance = _tolerance(model, precision)
 
     def answer(batch: Any) -> list[Array]:
-        arrays = [_thinned(part) for part in leaves(step(model, batch)[0]) if part.ndim]
+        output = step(model, batch)[0]
+        if _are_detections(output):
+            return [np.array([_best_scores(image["scores"]) for image in output])]
+        arrays = [_thinned(part) for part in leaves(output) if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
     def outputs(start: int, stop: int) -> list[Array]:
@@ -88,6 +92,19 @@ def repeatability(model: Any, step: Step, trials: TrialBatches, precision: str) 
         )
         return [Check("batch-dependent-model", message)]
     return []
+
+
+def _are_detections(output: Any) -> bool:
+    is_list = isinstance(output, list | tuple) and len(output) > 0
+    return is_list and all(
+        isinstance(o, Mapping) and {"labels", "scores"} <= o.keys() for o in output
+    )
+
+
+def _best_scores(scores: Any) -> Array:
+    """Rounding may reorder an image's boxes, or drop the last. It leaves these as they are."""
+    best = np.sort(to_numpy(scores).ravel())[::-1][:_BEST_SCORES]
+    return np.append(best, np.full(_BEST_SCORES - len(best), np.nan))
 
 
 def _gap_to_unpadded(answer: Callable[[Any], list[Array]], batch: Any, singles: list[Any]) -> float:

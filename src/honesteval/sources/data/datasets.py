@@ -128,6 +128,13 @@ def collate_any_size(items: list[Any]) -> Any:
     return OneByOne(torch.as_tensor(item) for item in items)
 
 
+def collate_objects(items: list[Any]) -> Any:
+    """A list of the pictures and one of their targets, as torchvision's detectors take them."""
+    if isinstance(items[0], Mapping):
+        return {key: [item[key] for item in items] for key in items[0]}
+    return [list(column) for column in zip(*items, strict=True)]
+
+
 def _have_same_shapes(items: Sequence[Any]) -> bool:
     """A column at a time, so that only the first item's structure is looked at."""
     first = items[0]

@@ -66,8 +66,17 @@ def no_better_than_majority(counts: ClassCounts, names: Sequence[str]) -> list[C
     return [Check("no-better-than-baseline", message)]
 
 
-def class_order(fit: Confusion, rest: Confusion, units: int, what: str = "accuracy") -> list[Check]:
-    """Whether a relabelling found on one half clearly helps on the other half's `units`."""
+def class_order(
+    fit: Confusion,
+    rest: Confusion,
+    units: int,
+    what: str = "accuracy",
+    outputs: Array | None = None,
+) -> list[Check]:
+    """Whether a relabelling found on one half clearly helps on the other half's `units`.
+
+    `outputs` are the model's numbers for the classes, where those are not their places.
+    """
     if fit.count[fit.true != fit.predicted].sum() < 0.05 * fit.count.sum() or not units:
         return []
     meaning = _best_relabelling(fit)
@@ -77,11 +86,12 @@ def class_order(fit: Confusion, rest: Confusion, units: int, what: str = "accura
     if won - lost < 0.02 or (won - lost) * np.sqrt(units) < 4 * np.sqrt(won + lost):
         return []
     moved = np.unique(rest.predicted[after & ~before])
+    outputs = np.arange(len(fit.names)) if outputs is None else outputs
+    moves = (f"output {outputs[c]} behaves as {fit.names[int(meaning[c])]!r}" for c in moved)
     message = (
         f"relabelling the model's classes raises {what} from "
         f"{rest.count[before].sum() / total:.4f} to {rest.count[after].sum() / total:.4f} on "
-        f"samples that it was not fitted on "
-        f"({listed(f'output {c} behaves as {fit.names[int(meaning[c])]!r}' for c in moved)}). "
+        f"samples that it was not fitted on ({listed(moves)}). "
         "Check that the labels are numbered as they were in training."
     )
     # A model that always answers one class gains from any move to the commonest: not an order.

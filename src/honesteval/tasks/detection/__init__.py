@@ -1,0 +1,1 @@
+"""Object detection with boxes or masks, scored as COCO does."""

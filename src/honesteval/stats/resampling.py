@@ -14,7 +14,9 @@ from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, uni
 
 RESAMPLES = 1000
 BUCKETS = 512  # in each stratum
-_MOST_IN_BLOCK = 128  # resamples; bounds what is a resample times a class, or times a bin
+# Resamples; bounds what is a resample times a class, or times a bin. Not a power of two, whose
+# strides collide in the cache.
+_MOST_IN_BLOCK = 104
 _COUNTS_IN_BLOCK = 1 << 20  # for metrics that read each unit's count
 
 Statistic = Callable[[Draw], Floats]

@@ -1,7 +1,8 @@
 """Each class's average precision and recall, under any weights of the images.
 
-Precision only rises at a hit, so a curve is read there alone. What lies between two hits is a
-sparse row of images, and a resample is a matrix product and two running sums.
+Precision rises through a run of hits, whatever they weigh, so a curve is read only at each run's
+end: its peaks. The detections between two peaks are a sparse row of images, and a resample is a
+matrix product and running sums.
 """
 
 from typing import Any, NamedTuple
@@ -18,17 +19,17 @@ RECALLS = np.linspace(0, 1, 101)  # these very floats, as pycocotools has them
 # of 20 does not reach 0.35. The margin keeps the rounding of weights from deciding that.
 _FRACTIONS = np.arange(101) / 100
 _REACHED_FROM = _FRACTIONS + np.where(RECALLS > _FRACTIONS, 1e-11, -1e-11)
-_HITS_AT_ONCE = 512  # with 128 resamples, so many stay in the processor's cache
+_PEAKS_AT_ONCE = 512  # with a block of resamples, so many stay in the processor's cache
 
 
 class _Curves(NamedTuple):
     """Those of some classes at one threshold and size, end to end."""
 
     classes: Array
-    starts: Array  # of each class among the hits
+    starts: Array  # of each class among the peaks
     lengths: Array
-    image: Array  # of each hit
-    since_last: Any  # (hits, images): the detections after the hit before, up to this one
+    # (2 × peaks, images): for each peak, the false detections since the last, and then its hits.
+    runs: Any
 
 
 def _by_class_and_image(rows: Rows, label: Array, image: Array, values: Array) -> Any:
@@ -43,8 +44,10 @@ def _objects(rows: Rows, cap: int, size: int) -> Any:
     return _by_class_and_image(rows, true.label, true.image, counted)
 
 
-def _weights_by_image(draw: Draw) -> Floats:
-    return np.ascontiguousarray(draw.weights.T)
+def _weights_by_image(draw: Draw) -> Array:
+    """Plain counts are exact in single precision, in which the products take a third as long."""
+    are_counts = draw.rows.sample_weights is None
+    return np.ascontiguousarray(draw.weights.T, dtype=np.float32 if are_counts else np.float64)
 
 
 def object_counts(draw: Draw, cap: int, size: int) -> Floats:
@@ -70,47 +73,56 @@ def _curves(rows: Rows, cap: int, size: int, threshold: int) -> list[_Curves]:
 
     matches = rows.once(matches_of, cap)
     outcomes = matches.outcomes[size, threshold]
-    hits = np.flatnonzero(outcomes == HIT)
-    classes, starts, lengths = np.unique(matches.label[hits], return_index=True, return_counts=True)
-    # What follows a class's last hit changes nothing.
-    matters = np.zeros(len(outcomes), dtype=bool)
-    firsts = np.searchsorted(matches.label, classes)
-    for first, last in zip(firsts.tolist(), hits[starts + lengths - 1].tolist(), strict=True):
-        matters[first : last + 1] = True
-    kept = np.flatnonzero(matters & (outcomes != IGNORED))
-    images = matches.image[kept].astype(np.int32)
-    ends = np.append(0, np.searchsorted(kept, hits) + 1).astype(np.int32)
-    ones = np.ones(len(kept))
+    kept = np.flatnonzero(_up_to_last_hit(matches.label, outcomes == HIT) & (outcomes != IGNORED))
+    if not len(kept):
+        return []
+    label, is_hit = matches.label[kept], outcomes[kept] == HIT
+    continues = is_hit[:-1] & is_hit[1:] & (label[:-1] == label[1:])
+    first_hits = np.flatnonzero(is_hit & ~np.append(False, continues))
+    peaks = np.flatnonzero(is_hit & ~np.append(continues, False))
+    ends = np.append(0, np.column_stack([first_hits, peaks + 1])).astype(np.int32)
+    classes, starts, lengths = np.unique(label[peaks], return_index=True, return_counts=True)
+    images, ones = matches.image[kept].astype(np.int32), np.ones(len(kept), np.float32)
 
     found = []
-    cuts = np.flatnonzero(np.diff(starts // _HITS_AT_ONCE)) + 1
-    for part in np.split(np.arange(len(classes)), cuts) if len(classes) else ():
+    cuts = np.flatnonzero(np.diff(starts // _PEAKS_AT_ONCE)) + 1
+    for part in np.split(np.arange(len(classes)), cuts):
         first, stop = starts[part[0]], starts[part[-1]] + lengths[part[-1]]
-        own = slice(ends[first], ends[stop])
-        entries = ones[own], images[own], ends[first : stop + 1] - ends[first]
-        since_last = csr_array(entries, (stop - first, rows.n))
-        image = matches.image[hits[first:stop]]
-        found.append(_Curves(classes[part], starts[part] - first, lengths[part], image, since_last))
+        own_ends = ends[2 * first : 2 * stop + 1]
+        own = slice(own_ends[0], own_ends[-1])
+        entries = ones[own], images[own], own_ends - own_ends[0]
+        runs = csr_array(entries, (len(own_ends) - 1, rows.n))
+        found.append(_Curves(classes[part], starts[part] - first, lengths[part], runs))
     return found
 
 
+def _up_to_last_hit(label: Array, is_hit: Array) -> Array:
+    """A mask. What follows the last hit of a class changes nothing."""
+    hits = np.flatnonzero(is_hit)
+    lasts = hits[np.diff(label[hits], append=-1) != 0]
+    mask = np.zeros(len(label), dtype=bool)
+    for first, last in zip(np.searchsorted(label, label[lasts]), lasts, strict=True):
+        mask[first : last + 1] = True
+    return mask
+
+
 def _precisions(draw: Draw, curves: _Curves, objects: Floats) -> tuple[Floats, Array]:
-    """For each hit: the best precision from there on, and the recall points that it adds."""
-    weights = draw.once(_weights_by_image)
-    found, seen = weights[curves.image], curves.since_last @ weights
+    """For each peak: the best precision from there on, and the recall points that it adds."""
+    in_runs = curves.runs @ draw.once(_weights_by_image)
+    totals = in_runs.astype(np.float64).reshape(-1, 2, in_runs.shape[1])
     spans = [
         slice(start, start + length)
         for start, length in zip(curves.starts.tolist(), curves.lengths.tolist(), strict=True)
         if length > 1
     ]
     for span in spans:
-        np.add.accumulate(found[span], out=found[span])
-        np.add.accumulate(seen[span], out=seen[span])
-    precision = found / np.maximum(seen, np.finfo(np.float64).tiny)
+        np.add.accumulate(totals[span], out=totals[span])
+    false, found = totals[:, 0], totals[:, 1]
+    precision = found / (found + false + np.finfo(np.float64).tiny)
     for span in spans:
         np.maximum.accumulate(precision[span][::-1], out=precision[span][::-1])
-    for_each_hit = ratio(1, objects.T[curves.classes], empty=0).repeat(curves.lengths, axis=0)
-    recall = found * for_each_hit
+    worth_of_hit = ratio(1, objects.T[curves.classes], empty=0)
+    recall = found * worth_of_hit.repeat(curves.lengths, axis=0)
     nearest = (100 * recall + 0.5).astype(np.intp)
     reached = nearest + (recall >= _REACHED_FROM.take(nearest))
     anew = reached.copy()

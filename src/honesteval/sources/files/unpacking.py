@@ -29,7 +29,7 @@ def existing(path: PathLike) -> Path:
 
 def first_bytes(path: Path, count: int = 64) -> bytes:
     """Of the content, so through gzip."""
-    with readable(path), (gzip.open if _gzipped(path) else open)(path, "rb") as file:
+    with readable(path), (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
         head = file.read(count)
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data.\nRun: git lfs pull")
@@ -59,7 +59,7 @@ def unpacked(path: Path, limit: int) -> Iterator[Path]:
     """The file, or a scratch copy of what it unzips to. A fault in reading it is an InputError."""
     with readable(path), contextlib.ExitStack() as stack:
         plain = path
-        if _gzipped(path):
+        if is_gzipped(path):
             plain = Path(stack.enter_context(tempfile.TemporaryDirectory()), "unpacked")
             most = min(limit, max(ALWAYS_UNPACKED, MAX_SWELLING * path.stat().st_size))
             with gzip.open(path) as source, plain.open("wb") as copy:
@@ -99,6 +99,6 @@ def readable(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _gzipped(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(3) == b"\x1f\x8b\x08"

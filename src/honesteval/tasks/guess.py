@@ -3,6 +3,7 @@
 import numpy as np
 
 from honesteval.core.arrays import Array
+from honesteval.core.errors import InputError
 from honesteval.sources.files import prediction_file as usual
 from honesteval.sources.files.prediction_file import PredictionFile, Source
 from honesteval.sources.files.roles import find_predicted, find_target
@@ -13,6 +14,12 @@ from honesteval.tasks.regression.task import Regression
 
 def guess_task(file: PredictionFile) -> str:
     """Only a clear case is decided."""
+    if file.path.is_dir():
+        raise InputError(
+            f"{file.path} is a folder, and no task is named.\nName a file. For a folder of maps, "
+            "give --labels FOLDER and --task segmentation, instance_segmentation or "
+            "pixel_regression."
+        )
     for kind in (Classification, Regression):
         if any(getattr(file.flags, flag) is not None for flag in kind.file_flags):
             return kind.name

@@ -47,7 +47,10 @@ _FLAGS = {
         "--metadata": ("A,B", "columns whose values are each scored as a slice"),
         "--fold": ("COLUMN", "the folds of a cross-validation: pooled metrics, and each fold's"),
         "--sample-weight": ("COLUMN", "a weight for each sample, as in a stratified sample"),
-        "--labels": ("FILE", "a second file with the labels, joined on an id"),
+        "--labels": (
+            "FILE",
+            "a second file with the labels, joined on an id; or a folder of masks",
+        ),
         "--calibration": ("FILE", "predictions on other samples, for post_processing to fit on"),
         "--calibration-labels": ("FILE", "the labels of those, if they are in a second file"),
         "--id": ("COLUMN", "the samples' ids; HERE,THERE where the labels file has another name"),
@@ -67,7 +70,7 @@ _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ":
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a table or an array file, gzipped or not")
+    parser.add_argument("file", metavar="FILE", help="a table, an array file, a mask or a folder")
     parser.add_argument(
         "options", nargs="*", metavar="key=value", help="options of the task, such as n_bins=10"
     )
@@ -161,6 +164,9 @@ def _calibration(
 
 def _record_rows(saved: Predictions, file: PredictionFile) -> None:
     """As errors count them: a table's from 1, and an array's from 0."""
+    if file.origins:
+        record_origins(saved, key_column(file.arguments["ids"], "ids"), file.origins)
+        return
     reader = task_class(file.task).read_file
     if not file.is_opened or (reader and not reader.__module__.startswith("honesteval.")):
         return  # another's reader may sort the rows, or make one sample of several
@@ -234,7 +240,7 @@ def _provenance(file: PredictionFile, name: str | None) -> dict[str, Any]:
     roles = {role: listed(names, 100) for role, names in file.roles.items()}
     of_predictions = record(file.path, file.source.form if file.is_opened else {})
     provenance: dict[str, dict[str, Any]] = {
-        "model": {"name": name or Path(file.path.name.removesuffix(".gz")).stem},
+        "model": {"name": Path(file.path.name.removesuffix(".gz")).stem},
         "data": {"name": labels.name},
         "file": {**of_predictions, "columns": roles, "notes": file.notes},
     }
@@ -244,6 +250,10 @@ def _provenance(file: PredictionFile, name: str | None) -> dict[str, Any]:
         provenance["labels_file"] = record(labels, file.truth.form if file.is_opened else {})
     if file.n_unpredicted is not None:
         provenance["labels_file"]["n_unpredicted"] = file.n_unpredicted
+    for key, own in file.provenance.items():
+        provenance[key] = provenance.get(key, {}) | own
+    if name:
+        provenance["model"]["name"] = name
     return provenance
 
 

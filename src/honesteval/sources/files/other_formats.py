@@ -7,16 +7,22 @@ from pathlib import Path
 from honesteval.core.errors import InputError
 from honesteval.sources.files import unpacking
 
-_MAPS = "Save the label maps or pixels as arrays, with numpy.savez."
+_MAPS = (
+    "To score a mask or a depth map, give --labels and --task segmentation, instance_segmentation "
+    "or pixel_regression."
+)
+_PICTURES = f"{_MAPS} To run a model on pictures, set data=image_folder or data=mask_folder."
+_CONVERT = "Save each mask as NIfTI or PNG, and give --task segmentation."
 _MODEL = "Run the model, and give the file of its predictions."
 _EXPORT = "Save it as CSV or Parquet, or as arrays with numpy.savez."
 _UNPACK = "Unpack it; only gzip is read as it is."
 # How the file starts, what it is, and the remedy.
 _SIGNATURES = (
-    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP", "a picture", _MAPS),
-    (rb"BM....\0\0\0\0|P[2356]\r?\n(#[^\n]*\n)*\d+ \d+\s+\d+\s", "a picture", _MAPS),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP", "a picture", _PICTURES),
+    (rb"BM....\0\0\0\0|P[2356]\r?\n(#[^\n]*\n)*\d+ \d+\s+\d+\s", "a picture", _PICTURES),
     (rb".{344}n[+i]1\0|.{4}n[+i]2\0", "a NIfTI volume", _MAPS),
-    (rb".{128}DICM", "a DICOM picture", _MAPS),
+    (rb".{128}DICM", "a DICOM picture", _CONVERT),
+    (rb"NRRD000\d|ObjectType = Image", "an NRRD or MetaImage volume", _CONVERT),
     (rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", _MODEL),
     (rb"MATLAB \d\.\d MAT-file", "a MATLAB file", _EXPORT),
     (rb"\x89HDF", "an HDF5 file", _EXPORT),
@@ -52,8 +58,8 @@ def refuse_coco(keys: Collection[str], path: Path) -> None:
     if are_annotations or (is_located and "image_id" in keys and "category_id" in keys):
         raise InputError(
             f"{path} holds COCO {'annotations' if are_annotations else 'detections'}, and a table "
-            "has one row a sample.\nScore boxes with pycocotools. Draw masks into label maps, save "
-            "them with numpy.savez, and give --task segmentation or instance_segmentation."
+            "has one row a sample.\nScore COCO results with --task detection, and give their "
+            "annotations as --labels."
         )
 
 

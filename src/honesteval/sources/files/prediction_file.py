@@ -156,6 +156,9 @@ class PredictionFile(Memo):
         self.notes: list[str] = []
         # For --group, --metadata and the like, from a reader that opens no table: a row a sample.
         self.columns: ArrayTable | None = None
+        # From such a reader too: where each sample came from, and what to add to the provenance.
+        self.origins: dict[str, Array] = {}
+        self.provenance: dict[str, dict[str, Any]] = {}
         self.n_unpredicted: int | None = None  # the labels that --subset left out
         self.classes: list[str] | None = None  # in index order, for a calibration file to follow
         self.test_flags: FileFlags | None = None  # of a calibration file: those that were typed

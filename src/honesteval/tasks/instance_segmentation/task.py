@@ -105,9 +105,9 @@ class InstanceSegmentation(Task):
 
     @staticmethod
     def read_file(file: "PredictionFile") -> None:
-        from honesteval.tasks._dense.files import read_maps  # imports pyarrow
+        from honesteval.tasks.instance_segmentation.files import read  # imports pyarrow
 
-        read_maps(file)
+        read(file)
 
     def idle_options(self, roles: Sequence[str]) -> Mapping[str, str]:
         return {} if self.n_classes else {"absent_classes": "without classes"}

@@ -86,9 +86,9 @@ class PixelRegression(Regressor):
 
     @staticmethod
     def read_file(file: "PredictionFile") -> None:
-        from honesteval.tasks._dense.files import read_maps  # imports pyarrow
+        from honesteval.tasks.pixel_regression.files import read  # imports pyarrow
 
-        read_maps(file)
+        read(file)
 
     def fixed_options(self, saved: Predictions) -> Mapping[str, str]:
         fixed = {**super().fixed_options(saved), "resize": ""}

@@ -1,15 +1,75 @@
-"""Label maps or class scores from an array file, and the number of classes that they show."""
+"""Label maps or class scores from files, and the number of classes that they show."""
+
+from pathlib import Path
 
 import numpy as np
 
+from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
 from honesteval.core.labels import MAX_CLASSES
+from honesteval.core.options import conform
+from honesteval.sources.files.maps.label_map import VOID, Choice, LabelMap
+from honesteval.sources.files.maps.map_file import MapFile
 from honesteval.sources.files.prediction_file import PredictionFile
+from honesteval.tasks._dense import map_cases
 from honesteval.tasks._dense.files import Maps, read_maps
+from honesteval.tasks.segmentation import masks
 
 
 def read(file: PredictionFile) -> None:
+    label_map, prediction_map = _label_map(file, "label_map"), _label_map(file, "prediction_map")
+    if map_cases.holds_cases(file):
+        is_benchmark = label_map is not None and label_map.choice == "cityscapes"
+        cases = map_cases.open_cases(file, "benchmark" if is_benchmark else "classes")
+    elif label_map or prediction_map:
+        cases = _cases_of_arrays(file)
+    else:
+        _read_arrays(file)
+        return
+    kind = map_cases.kind_of(file)
+    if prediction_map is not None and kind != "predictions":
+        raise InputError(f"prediction_map renumbers labels, and not {kind}.\nLeave it out.")
+    masks.read_cases(file, cases, label_map, prediction_map)
+    if kind != "predictions" and "n_classes" not in file.options:
+        file.options["n_classes"] = _count_classes(file, kind, {}, {})
+    masks.add_spacing(file, cases)
+
+
+def _label_map(file: PredictionFile, key: str) -> LabelMap | None:
+    """These two options belong to the files, and not to the task."""
+    choice = conform(file.options.pop(key, None), Choice | None, key)
+    if choice is None:
+        return None
+    void = conform(file.options.get("ignore_index", VOID), int | None, "ignore_index")
+    if isinstance(choice, str) and (void is None or 0 <= void < VOID):
+        raise InputError(
+            f"{key}={choice} marks pixels without a class, and ignore_index is to name them.\n"
+            "Leave ignore_index out, or set it to a number that is no class, such as -1."
+        )
+    label_map = LabelMap(choice, key, VOID if void is None else void)
+    file.notes.append(f"{key}={label_map.record}")
+    return label_map
+
+
+def _cases_of_arrays(file: PredictionFile) -> list[map_cases.Case]:
+    def held(path: Path, values: Array) -> MapFile:
+        return MapFile(path, values.shape, values.dtype, lambda: values)
+
+    read_maps(file)
+    targets, values = file.arguments["targets"], file.arguments[map_cases.kind_of(file)]
+    if len(targets) != len(values):
+        raise InputError(
+            f"{file.truth.path} has {len(targets):,} masks for {len(values):,} predictions.\n"
+            "Give one mask a prediction."
+        )
+    return [
+        map_cases.Case(held(file.truth.path, target), held(file.path, own))
+        for target, own in zip(targets, values, strict=True)
+    ]
+
+
+def _read_arrays(file: PredictionFile) -> None:
     kind, targets, values = read_maps(file)
     if "ignore_index" not in file.options and _are_black_and_white(targets):
         message = (

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, client_of, runs_in
+from sources.mask_files import write_pictures_and_masks
 
 import honesteval as he
 from honesteval.app.build import config
@@ -85,6 +86,9 @@ TEMPORAL = (
     "data.stimulus={name:StimulusDuration,dsteps:4,stim:2,intro:1}"
 )
 LAYERS = f"{TEMPORAL} evaluator.layers=[V1]"
+COLOURS = "evaluator=segmentation model=custom model.net._target_=torch.nn.Identity"
+MASKS = f"{COLOURS} data=mask_folder data.images=images data.masks=masks data.transform.std=1"
+SAVED = f"{COLOURS} data=hf_dataset data.path=saved data.transform.std=1"
 
 # For each config that is changed: the changes, under what each must bring about.
 CHANGES = {
@@ -146,6 +150,15 @@ CHANGES = {
         "warning": "evaluator.ood_criterion=energy",
         "refusal": """evaluator.n_classes=3 evaluator.class_names=[a,b] evaluator.output=probs
             evaluator.class_axis=-1 evaluator.ensemble=true""",
+    },
+    MASKS: {
+        "effect": "data.label_map={2:0} data.split_file=a.txt data.mask_orientation=stored",
+        "refusal": "data.label_scale=2 data.image_suffix=_x data.mask_suffix=_x data.masks=images",
+    },
+    SAVED: {
+        "effect": "data.label_map={2:0} data.label_column=other data.mask_orientation=stored",
+        "refusal": """data.label_scale=2 data.box_format=xyxy data.subset=a data.image_column=mask
+            data.text_column=other data.pair_column=other""",
     },
     DIABETES: {
         "warning": "evaluator.ood_criterion=width data.n_classes=3 data.class_names=[a,b]",
@@ -220,6 +233,8 @@ def observe(cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("base", CHANGES, ids=range(len(CHANGES)))
 def test_each_change_is_seen(observe, base):
+    if base in (MASKS, SAVED):
+        write_pictures_and_masks(with_dataset=base == SAVED)
     (first, before), (_, again) = observe(base.split()), observe(base.split())
     assert before is not None and before == again and "warning:" not in first.err, first.err
 

@@ -39,3 +39,15 @@ def write_cityscapes(folder, kinds=("labelIds", "labelTrainIds")):
         write(f"{start}_polygons.json")
         for kind in kinds:
             write(f"{start}_{kind}.png", LABEL_IDS if kind == "labelIds" else TRAIN_IDS)
+
+
+def write_pictures_and_masks(with_dataset):
+    """The folders images and masks, a.txt with one of their names, and perhaps `saved`."""
+    write_all(".", "images/a.png masks/a.png")
+    write_all(".", "images/b.png masks/b.png", LABELS[::-1])
+    Path("a.txt").write_text("a")
+    if with_dataset:
+        datasets = pytest.importorskip("datasets", reason="the datasets extra is not installed")
+        cells = [{"bytes": Path(f"masks/{name}.png").read_bytes(), "path": name} for name in "ab"]
+        columns = {"image": cells, "mask": cells, "other": cells[::-1]}
+        datasets.Dataset.from_dict(columns).save_to_disk("saved")

@@ -25,7 +25,7 @@ from honesteval.sources.class_names import candidates, match_classes, numbered_o
 from honesteval.sources.data.corruptions import corrupted
 from honesteval.sources.data.datasets import collate_any_size, collate_objects
 from honesteval.sources.data.preprocessing import Preprocessing
-from honesteval.sources.data.transforms import Transformed
+from honesteval.sources.data.transforms import InOwnPixels, Transformed
 from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
 
@@ -38,11 +38,18 @@ class Data:
     task: ForTask = ANY_TASK
     _renamed: list[list[str]] = field(default_factory=list)  # the test set's own classes
 
-    def parts(self, config: DataConfig, key: str = "data", labelled: bool = True) -> DataParts:
+    def parts(
+        self,
+        config: DataConfig,
+        key: str = "data",
+        labelled: bool = True,
+        test_set: DataParts | None = None,
+    ) -> DataParts:
         if "_target_" in config.options:
             config = replace(config, options={"dataset": config.options})
         reads_labels = labelled or config.keep_classes is not None
         offered = {"model": self.model, "class_names": config.class_names, "labelled": reads_labels}
+        offered |= {"revision": config.revision, "test_set": test_set}
         options = {name: built(value, f"{key}.{name}") for name, value in config.options.items()}
         with _minding_quotes(config.class_names):
             parts: DataParts = call_source(
@@ -54,6 +61,7 @@ class Data:
         if key == "data":
             _doubt_split(config, key)
             self._doubt_other_order(config.class_names)
+            self._doubt_label_zero(config)
         if labelled and parts.class_names:
             self._hold_numbering(list(parts.class_names), config, key)
         parts.class_names = config.class_names or parts.class_names
@@ -87,6 +95,16 @@ class Data:
                 f"data.class_names says that the model's outputs are {listed(declared, 10)}, and "
                 f"the model says {listed(self.model.labels, 10)}. Unless the model is wrong, give "
                 "them in its order, or leave them out.",
+            )
+
+    def _doubt_label_zero(self, config: DataConfig) -> None:
+        if self.model.skips_label_zero and config.options.get("label_map") is None:
+            doubt(
+                "ambiguous-classes",
+                "the model's image processor says do_reduce_labels: in its training masks, 0 was "
+                "void and 1 its first class. These masks were scored as they are. Set "
+                "data.label_map=reduce_zero; or 'data.label_map={}' if their 0 is that class. A "
+                "dataset of your own must renumber them itself.",
             )
 
     def _hold_numbering(self, own: list[str], config: DataConfig, key: str) -> None:
@@ -134,7 +152,13 @@ class Data:
         groups = {TEST: _column(test, config.groups)} if config.groups else {}
         severities = {}
         for other in further_sets(config, roles):
-            parts = self.parts(other.config, other.key, labelled=other.is_labelled)
+            is_scored = other.name.startswith("shift")
+            parts = self.parts(other.config, other.key, other.is_labelled, test)
+            if is_scored and test.category_of_label is not None and parts.categories is None:
+                raise InputError(
+                    f"{other.key} is labelled as the model is, and the test set by the ids of its "
+                    "categories.\nGive both as COCO files, or evaluate it in a run of its own."
+                )
             loaders[other.name] = self.loader(parts, other.config)
             column = other.config.groups
             if column and ("groups" in other.given or column in parts.columns):
@@ -206,10 +230,11 @@ class Data:
 
     def _transform(self, parts: DataParts, config: DataConfig, key: str) -> None:
         item = parts.dataset[0]
+        has_objects = self.task.target_kind == "objects"
         if config.transform is None:
             if not isinstance(split(item)[0], Image.Image) or config.collate or parts.collate:
                 return
-            transform = self.model.transform
+            transform = self.model.transform or (Preprocessing() if has_objects else None)
             if transform is None:
                 raise InputError(
                     "the model brings no preprocessing for pictures.\nSet data.transform as in "
@@ -223,8 +248,12 @@ class Data:
             raise InputError(
                 f"{key}.transform needs (input, target) items.\nTransform inside the dataset."
             )
-        parts.dataset = Transformed(parts.dataset, transform)
-        parts.dataset.doubt_alignment(item)
+        if has_objects:
+            parts.dataset = InOwnPixels(parts.dataset, transform)
+            parts.dataset.refuse_moving(item)
+        else:
+            parts.dataset = Transformed(parts.dataset, transform)
+            parts.dataset.doubt_alignment(item)
         steps = [parts.record.get("transform"), stable_repr(transform)]
         parts.record["transform"] = "; ".join(step for step in steps if step)
 

@@ -20,6 +20,8 @@ _SAYS_NOTHING_NEW = (
     "data.name",
     "data.split",
     "data.path",
+    "data.images",
+    "data.masks",
     "data.dataset._target_",
     "data.text_column",
     "data.label_column",

@@ -13,9 +13,8 @@ from honesteval.core.errors import InputError, unknown
 
 SOURCES = {
     "model": {
-        **dict.fromkeys(
-            ("custom", "hf_text", "hf_image", "timm", "torchvision"), "models.networks"
-        ),
+        **dict.fromkeys(("custom", "hf_text", "hf_image", "timm"), "models.networks"),
+        "torchvision": "models.torchvision_models",
         "exported": "models.exported.loading",
         "mlflow": "models.mlflow_models",
     },
@@ -23,6 +22,9 @@ SOURCES = {
         "custom": "data.datasets",
         "arrays": "data.datasets",
         "image_folder": "data.pictures",
+        "mask_folder": "data.mask_folder",
+        "hf_dataset": "data.hf_dataset",
+        "coco": "data.coco",
         "text_table": "data.text",
     },
 }

@@ -1,22 +1,24 @@
 """Folders of pictures, read with Pillow alone."""
 
+import contextlib
+import io
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.core.predictions.hashing import content_hash
 from honesteval.sources.class_names import match_classes
+from honesteval.sources.files.folders import entries, files_below
+from honesteval.sources.files.maps.pictures import MAX_PIXELS
 from honesteval.sources.parts import DataParts, ModelParts
 
-MAX_PIXELS = 170_000_000  # just under where Pillow itself refuses
 SUFFIXES = (
     ".jpg",
     ".jpeg",
@@ -31,31 +33,53 @@ SUFFIXES = (
     ".pgm",
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
-def open_picture(path: Path) -> Image.Image:
-    """As a viewer shows it, in RGB: turned by its EXIF tag, and without its alpha channel."""
+def open_picture(path: Path, content: bytes | None = None) -> Image.Image:
+    """As a viewer shows it, in RGB: turned by its EXIF tag, and without its alpha channel.
+
+    With the picture's `content`, `path` merely names it.
+    """
+    with stored_picture(path, content) as picture:
+        return as_shown(picture)
+
+
+@contextlib.contextmanager
+def stored_picture(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """Not yet decoded. A fault in the block is an error that names the file."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's notes on size and palettes
-            with Image.open(path, formats=_FORMATS) as picture:
+            # Given a path, Pillow maps a turned TIFF into memory with its sides swapped.
+            with (
+                path.open("rb") if content is None else io.BytesIO(content) as file,
+                Image.open(file, formats=_FORMATS) as picture,
+            ):
                 if picture.width * picture.height > MAX_PIXELS:
                     raise Image.DecompressionBombError
-                upright = ImageOps.exif_transpose(picture)
-                # Pillow gives a 16-bit PGM the mode of 32 bits.
-                deep_pgm = picture.format == "PPM" and picture.mode == "I"
-                if deep_pgm or upright.mode.startswith("I;16"):  # convert() would clip, not scale
-                    upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-                elif upright.mode in ("I", "F"):
-                    raise ValueError("32-bit pixels have no agreed range")
-                return upright.convert("RGB")
+                yield picture
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has over {MAX_PIXELS:,} pixels.\nScale it down.") from error
+    except UnidentifiedImageError as error:
+        raise InputError(
+            f"the picture {path} cannot be read (its format is not known).\n"
+            "Replace it, or move it out."
+        ) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(
             f"the picture {path} cannot be read ({error}).\nReplace it, or move it out."
         ) from error
+
+
+def as_shown(picture: Image.Image) -> Image.Image:
+    upright = ImageOps.exif_transpose(picture)
+    # Pillow gives a 16-bit PGM the mode of 32 bits.
+    deep_pgm = picture.format == "PPM" and picture.mode == "I"
+    if deep_pgm or upright.mode.startswith("I;16"):  # convert() would clip, not scale
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    elif upright.mode in ("I", "F"):
+        raise ValueError("32-bit pixels have no agreed range")
+    return upright.convert("RGB")
 
 
 @dataclass(frozen=True)
@@ -77,7 +101,7 @@ def image_folder(
     root = Path(path).expanduser()
     if not root.is_dir():
         raise InputError(f"{root} is not a folder.\nSet data.path to a folder of class folders.")
-    files = list(_files(root))
+    files = list(files_below(root))
     paths = [file for file in files if file.suffix.lower() in SUFFIXES]
     if others := [file.relative_to(root) for file in files if file.suffix.lower() not in SUFFIXES]:
         doubt(
@@ -103,23 +127,13 @@ def image_folder(
             f"{len(loose):,} pictures in {root} are in no class folder ({listed(loose, 3)}).\n"
             "Put each in a folder named for its class."
         )
-    folders = [entry.name for entry in _entries(root) if entry.is_dir()]
+    folders = [entry.name for entry in entries(root) if entry.is_dir()]
     indices, names = _classes(folders, class_names or model.labels, bool(class_names))
     labels = [indices[file.relative_to(root).parts[0]] for file in paths]
     parts = DataParts(Pictures(paths, labels), class_names=names, labels=np.array(labels))
     # As pairs, since the value of a key such as `pass` would be masked as a secret.
     parts.record = {**record, "folders": list(indices.items())}
     return parts
-
-
-def _entries(folder: Path) -> list[Path]:
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
-    return sorted((e for e in entries if e.name.lower() not in _CLUTTER), key=lambda e: e.name)
-
-
-def _files(folder: Path) -> Any:
-    for entry in _entries(folder):
-        yield from _files(entry) if entry.is_dir() else [entry]
 
 
 def _classes(

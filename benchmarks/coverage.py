@@ -15,7 +15,7 @@ import zlib
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import compress
+from itertools import compress, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,7 +111,10 @@ def simulate(scenario: Scenario, kept: dict, most_trials: int = sys.maxsize) -> 
         for part, run in (("ours", our_trial), ("yardsticks", yardstick_trial)):
             for n, trials in scenario.sizes.items():
                 done = kept.setdefault(part, {}).setdefault(str(n), [])
-                done += [run(scenario, n, t) for t in range(len(done), min(trials, most_trials))]
+                most = scenario.yardstick_trials if part == "yardsticks" else trials
+                done += [
+                    run(scenario, n, t) for t in range(len(done), min(trials, most, most_trials))
+                ]
     return kept
 
 
@@ -135,7 +138,7 @@ class Cell(NamedTuple):
 
 
 def cells_of(kept: dict, n: str) -> dict[str, Cell]:
-    trials = list(zip(kept["ours"][n], kept["yardsticks"][n], strict=False))
+    trials = list(zip_longest(kept["ours"][n], kept["yardsticks"][n], fillvalue={}))
     keys = dict.fromkeys(key for ours, _ in trials for key in ours if "ends" in ours[key])
     return {
         key: _cell([ours.get(key, {}) | others.get(key, {}) for ours, others in trials], truth)
@@ -147,10 +150,11 @@ def cells_of(kept: dict, n: str) -> dict[str, Cell]:
 def _cell(outcomes, truth):
     given = [outcome for outcome in outcomes if "ends" in outcome]
     missed, scores = {}, {}
+    rivalled = sum("percentile" in outcome for outcome in given)  # the first so many
     for method in ("ends", *(name for name in METHODS if name in given[0])):
-        ends = np.array([outcome[method] for outcome in given])
+        ends = np.array([outcome[method] for outcome in given if method in outcome])
         missed[method] = (truth < ends[:, 0] - 1e-12) | (truth > ends[:, 1] + 1e-12)
-        scores[method] = np.mean([interval_score(own, truth) for own in ends])
+        scores[method] = np.mean([interval_score(own, truth) for own in ends[: rivalled or None]])
     ours, cautioned = scores.pop("ends"), np.array([outcome["caution"] for outcome in given])
     rivals = [own for name, own in scores.items() if 1 - missed[name].mean() >= YARDSTICK_COVERAGE]
     verdicts = [outcome["false"] for outcome in outcomes if "false" in outcome]

@@ -33,6 +33,7 @@ class Scenario:
     whole: Callable[[], dict[str, Any]] | None = None  # the population itself, if it is finite
     most_misses: float = 0.07  # without a caution
     tame: bool = False  # so that cautions must be rare
+    yardstick_trials: int = 1000  # fewer where they are slow; the score is of these trials alone
 
     @property
     def held_out(self) -> bool:

@@ -1,11 +1,13 @@
 """Small images whose pixels err together: each image has its own difficulty and class shares."""
 
+from functools import partial
+
 import numpy as np
 
 import honesteval as he
 from scenarios import Scenario
 
-CLASSES, PIXELS, POINTS, INSTANCES = 3, 24, 40, 4
+CLASSES, PIXELS, POINTS, INSTANCES, SIDE = 3, 24, 40, 4, 32
 
 
 def images(data, model, n):
@@ -34,7 +36,33 @@ def events(data, model, n):
     }
 
 
+def cases(data, model, n, organs, failures=0.0, strays=0.0, absent=0.0):
+    """Round organs side by side, drawn a little off. Some are missed, or get a far, false spot."""
+    y, x = np.mgrid[:SIDE, :SIDE] - SIDE / 2
+    shape = (n, organs, 1, 1)
+    radius = data.uniform(4, 8, shape)
+    difficulty = data.lognormal(0, 0.3, (n, 1, 1, 1))
+    down, across, grown = difficulty * model.standard_normal((3, *shape))
+    true = (np.hypot(y, x) < radius) & (data.random(shape) >= absent)
+    predicted = np.hypot(y - down, x - across) < radius + grown / 2
+    predicted &= true.any(axis=(2, 3), keepdims=True) & (model.random(shape) >= failures)
+    predicted |= (model.random(shape) < strays) & (y < 2 - SIDE / 2) & (x < 3 - SIDE / 2)
+    labels = np.arange(1, organs + 1, dtype=np.uint8)[:, None, None]
+    return {
+        name: np.concatenate(list((masks * labels).swapaxes(0, 1)), axis=-1)
+        for name, masks in (("targets", true), ("predictions", predicted))
+    }
+
+
+def case_scenario(name, organs, tame=False, **faults):
+    task, draw = he.Segmentation(organs + 1, surface=True), partial(cases, organs=organs, **faults)
+    return Scenario(name, task, draw, {30: 1000}, 30_000, only="^case/", tame=tame)
+
+
 SCENARIOS = [
+    case_scenario("cases, one organ", 1, tame=True),
+    case_scenario("cases, four organs", 4, failures=0.04, strays=0.05, absent=0.15),
+    case_scenario("cases, one lesion", 1, failures=0.15, strays=0.15),
     Scenario(
         "segmentation",
         he.Segmentation(CLASSES, ood_labels=True),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from honesteval.core.arrays import Array, Floats
 from honesteval.core.weights import Draw, Rows
@@ -11,6 +12,11 @@ from honesteval.core.weights import Draw, Rows
 Shares = Callable[[Draw], tuple[Floats, Floats]]
 # For each positive, then each negative: the share of its pairs that are in order.
 Placements = Callable[[Rows], tuple[Floats, Floats]]
+
+
+class Optimism(NamedTuple):
+    likely: float
+    most: float
 
 
 @dataclass(frozen=True)
@@ -35,3 +41,5 @@ class Form:
     is_opaque: bool = False
     # It became a default after the first release, so a user's metric of its key displaces it.
     yields_key: bool = False
+    # How far it lies above the population's value, where resamples would show too little of that.
+    optimism: Callable[[Rows], Optimism] | None = None

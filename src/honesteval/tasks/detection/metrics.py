@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats
-from honesteval.core.form import Form
+from honesteval.core.form import Form, Optimism
 from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.confusion import mean_over
+from honesteval.stats.resampling import clusters
 from honesteval.tasks.detection.matching import ALL, LARGE, MEDIUM, SMALL, THRESHOLDS, matches_of
-from honesteval.tasks.detection.precision import average_precision, average_recall
+from honesteval.tasks.detection.precision import (
+    average_precision,
+    average_recall,
+    left_out_precision,
+)
 from honesteval.tasks.detection.scenes import scenes_of
 
 EVERY_THRESHOLD, AT_50, AT_75 = tuple(range(len(THRESHOLDS))), (0,), (5,)
@@ -58,48 +63,89 @@ class CocoMetrics:
             f"COCO's average precision at {self.shape} IoU {_THRESHOLD_WORDS[thresholds]}, "
             f"read at 101 recalls, with up to {self.cap} detections of a class in an image"
         )
-        return self._mean(key, text, lambda draw: self.class_ap(draw, size, thresholds), size, only)
+        classes = _Classes(self.cap, size, only)
+
+        def reduce(draw: Draw) -> Floats:
+            return classes.mean(draw.rows, self.class_ap(draw, size, thresholds))
+
+        def optimism(rows: Rows) -> Optimism:
+            each = [rows.once(left_out_precision, self.cap, size, at) for at in thresholds]
+            likely, most = reduce(rows.observed)[0] - classes.mean(rows, np.mean(each, axis=0))
+            return Optimism(max(likely, 0), max(most, 0))
+
+        return classes.metric(key, text, reduce, optimism)
 
     def _ar(self, key: str, size: int, cap: int) -> Metric:
         text = (
             f"COCO's average recall at {self.shape} IoU {_THRESHOLD_WORDS[EVERY_THRESHOLD]}, "
             f"with up to {cap} detections of a class in an image"
         )
-        return self._mean(key, text, lambda draw: average_recall(draw, self.cap, size, cap), size)
+        classes = _Classes(self.cap, size)
 
-    def _mean(
+        def reduce(draw: Draw) -> Floats:
+            return classes.mean(draw.rows, average_recall(draw, self.cap, size, cap))
+
+        return classes.metric(key, text, reduce)
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """Those that a metric is the mean of: all with objects of this size, or `only` one."""
+
+    cap: int
+    size: int
+    only: int | None = None
+
+    def mean(self, rows: Rows, by_class: Floats) -> Floats:
+        return mean_over(by_class, ~np.isnan(by_class) & self._members(rows))
+
+    def _members(self, rows: Rows) -> Array:
+        classes = rows.once(scenes_of).classes
+        return np.full(len(classes), True) if self.only is None else classes == self.only
+
+    def _objects(self, rows: Rows) -> tuple[Array, Array]:
+        """The image and the class of each one that is to be found."""
+        true = rows.once(scenes_of).objects
+        counted = rows.once(matches_of, self.cap).counted[self.size]
+        counted = counted & self._members(rows)[true.label]
+        return true.image[counted], true.label[counted]
+
+    def _images(self, rows: Rows) -> int:
+        return len(np.unique(self._objects(rows)[0]))
+
+    def _rare(self, rows: Rows, limit: float) -> str | None:
+        """Resamples show no spread of a class in one image, and too little of one in a few."""
+        image, label = self._objects(rows)
+        unit = rows.once(clusters).of_unit[image]
+        units = np.bincount(np.unique(label * rows.n + unit) // rows.n)
+        units = units[units > 0]
+        if np.mean(1 / units) <= limit:
+            return None
+        rare, where = int((units < 1 / limit).sum()), "groups" if "groups" in rows else "images"
+        return f"{rare:,} of the {len(units):,} classes are in under {1 / limit:.0f} {where}"
+
+    def metric(
         self,
         key: str,
         text: str,
-        by_class: Callable[[Draw], Floats],
-        size: int,
-        only: int | None = None,
+        reduce: Callable[[Draw], Floats],
+        optimism: Callable[[Rows], Optimism] | None = None,
     ) -> Metric:
-        def members(rows: Rows) -> Array:
-            classes = rows.once(scenes_of).classes
-            return np.full(len(classes), True) if only is None else classes == only
-
-        def reduce(draw: Draw) -> Floats:
-            values = by_class(draw)
-            return mean_over(values, ~np.isnan(values) & members(draw.rows))
-
-        def images_with_objects(rows: Rows) -> int:
-            true = rows.once(scenes_of).objects
-            counted = rows.once(matches_of, self.cap).counted[size] & members(rows)[true.label]
-            return len(np.unique(true.image[counted]))
-
-        objects = _SIZE_WORDS[size]
+        objects = _SIZE_WORDS[self.size]
         over = f"averaged over the classes that have {objects}"
+        if self.only is not None:
+            over, objects = f"for class {self.only}", f"objects of class {self.only}"
+        # The allowance for optimism grows as classes get rarer, and so holds for longer.
+        limit = 1 / 10 if optimism is None else 1 / 2
         return Metric(
             key,
-            Definition(
-                f"{text}; {over if only is None else f'for class {only}'}.",
-                "fraction",
-                True,
-                "macro",
-            ),
+            Definition(f"{text}; {over}.", "fraction", True, "macro"),
             reduce,
             FRACTION,
             why=lambda rows: f"there are no {objects} to find, crowds apart",
-            form=Form(rests_on=images_with_objects),
+            form=Form(
+                rests_on=self._images,
+                caution=lambda rows: self._rare(rows, limit),
+                optimism=optimism,
+            ),
         )

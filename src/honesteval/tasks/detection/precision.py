@@ -11,7 +11,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.weights import Draw, Rows
-from honesteval.tasks.detection.matching import HIT, IGNORED, THRESHOLDS, matches_of
+from honesteval.tasks.detection.matching import HIT, IGNORED, THRESHOLDS, Matches, matches_of
 from honesteval.tasks.detection.scenes import scenes_of
 
 RECALLS = np.linspace(0, 1, 101)  # these very floats, as pycocotools has them
@@ -72,11 +72,9 @@ def _curves(rows: Rows, cap: int, size: int, threshold: int) -> list[_Curves]:
     from scipy.sparse import csr_array
 
     matches = rows.once(matches_of, cap)
-    outcomes = matches.outcomes[size, threshold]
-    kept = np.flatnonzero(_up_to_last_hit(matches.label, outcomes == HIT) & (outcomes != IGNORED))
+    kept, label, is_hit = _ranking(matches, size, threshold)
     if not len(kept):
         return []
-    label, is_hit = matches.label[kept], outcomes[kept] == HIT
     continues = is_hit[:-1] & is_hit[1:] & (label[:-1] == label[1:])
     first_hits = np.flatnonzero(is_hit & ~np.append(False, continues))
     peaks = np.flatnonzero(is_hit & ~np.append(continues, False))
@@ -96,14 +94,19 @@ def _curves(rows: Rows, cap: int, size: int, threshold: int) -> list[_Curves]:
     return found
 
 
-def _up_to_last_hit(label: Array, is_hit: Array) -> Array:
-    """A mask. What follows the last hit of a class changes nothing."""
-    hits = np.flatnonzero(is_hit)
+def _ranking(matches: Matches, size: int, threshold: int) -> tuple[Array, Array, Array]:
+    """The detections that decide AP: their places in `matches`, their classes, and which hit.
+
+    What follows the last hit of a class changes nothing.
+    """
+    label, outcomes = matches.label, matches.outcomes[size, threshold]
+    hits = np.flatnonzero(outcomes == HIT)
     lasts = hits[np.diff(label[hits], append=-1) != 0]
-    mask = np.zeros(len(label), dtype=bool)
+    matters = np.zeros(len(label), dtype=bool)
     for first, last in zip(np.searchsorted(label, label[lasts]), lasts, strict=True):
-        mask[first : last + 1] = True
-    return mask
+        matters[first : last + 1] = True
+    kept = np.flatnonzero(matters & (outcomes != IGNORED))
+    return kept, label[kept], outcomes[kept] == HIT
 
 
 def _precisions(draw: Draw, curves: _Curves, objects: Floats) -> tuple[Floats, Array]:
@@ -123,12 +126,16 @@ def _precisions(draw: Draw, curves: _Curves, objects: Floats) -> tuple[Floats, A
         np.maximum.accumulate(precision[span][::-1], out=precision[span][::-1])
     worth_of_hit = ratio(1, objects.T[curves.classes], empty=0)
     recall = found * worth_of_hit.repeat(curves.lengths, axis=0)
-    nearest = (100 * recall + 0.5).astype(np.intp)
-    reached = nearest + (recall >= _REACHED_FROM.take(nearest))
+    reached = _points_reached(recall)
     anew = reached.copy()
     anew[1:] -= reached[:-1]
     anew[curves.starts] = reached[curves.starts]
     return precision, anew
+
+
+def _points_reached(recall: Floats) -> Array:
+    nearest = (100 * recall + 0.5).astype(np.intp)
+    return nearest + (recall >= _REACHED_FROM.take(nearest))
 
 
 def average_precision(draw: Draw, cap: int, size: int, threshold: int) -> Floats:
@@ -151,3 +158,44 @@ def precision_by_recall(draw: Draw, cap: int, size: int, threshold: int) -> Floa
             own = np.repeat(precision[start : start + length, 0], anew[start : start + length, 0])
             table[label, : len(own)] = own
     return np.where(objects.T > 0, table, np.nan)
+
+
+def left_out_precision(rows: Rows, cap: int, size: int, threshold: int) -> Floats:
+    """AP without its optimism, for each class. Its second row is less sure of the top hits.
+
+    On a small set AP is too high, since each hit counts towards its own precision, and the best
+    precision from there on is taken. Here a hit gets that of the detections above it, outside its
+    own group. One with none above it gets 1, and in the second row a half.
+    """
+    matches, objects = rows.once(matches_of, cap), rows.observed.once(object_counts, cap, size)[0]
+    kept, label, is_hit = _ranking(matches, size, threshold)
+    image = matches.image[kept]
+    weights = rows.observed.weights[0][image]
+    found, seen = (_sums_before(own, label)[is_hit] for own in (weights * is_hit, weights))
+    of_hit, worth_of_hit = label[is_hit], ratio(1, objects, empty=0)[label[is_hit]]
+    points = _points_reached((found + weights[is_hit]) * worth_of_hit)
+    points -= np.where(np.diff(of_hit, prepend=-1) == 0, np.roll(points, 1), 0)
+    if "groups" in rows:
+        own_group = label * rows.n + rows.once(_group_numbers)[image]
+        found -= _sums_before(weights * is_hit, own_group)[is_hit]
+        seen -= _sums_before(weights, own_group)[is_hit]
+    seen[seen < 1e-9] = 0  # what rounding leaves of nothing
+    sums = [
+        np.bincount(of_hit, points * ratio(found, seen, empty=top), len(objects))
+        for top in (1, 0.5)
+    ]
+    return np.where(objects > 0, np.array(sums) / len(RECALLS), np.nan)
+
+
+def _group_numbers(rows: Rows) -> Array:
+    return np.unique(rows["groups"], return_inverse=True)[1]
+
+
+def _sums_before(values: Floats, keys: Array) -> Floats:
+    """For each entry, the sum of the earlier ones with its key."""
+    order = np.argsort(keys, kind="stable")
+    before = np.cumsum(np.append(0.0, values[order]))[:-1]
+    at_start = np.where(np.diff(keys[order], prepend=-1) != 0, before, 0)
+    sums = np.empty(len(values))
+    sums[order] = before - np.maximum.accumulate(at_start)
+    return sums

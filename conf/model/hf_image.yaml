@@ -1,3 +1,3 @@
-# A Hugging Face image classifier: a hub name or a folder.
+# A Hugging Face image classifier, detector or segmenter: a hub name or a folder.
 source: hf_image
 repo: ???

@@ -1,3 +1,3 @@
-# A torchvision classifier by name, such as resnet50.
+# A torchvision classifier, detector or segmenter by name, such as resnet50.
 source: torchvision
 repo: ???

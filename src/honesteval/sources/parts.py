@@ -17,6 +17,7 @@ class ForTask:
 
     name: str = ""
     target_kind: TargetKind = "value"
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that the config gives it
 
 
 ANY_TASK = ForTask()
@@ -44,6 +45,8 @@ class ModelParts:
     collate: Callable[[list[Any]], Any] | None = None  # items to a batch, as by a tokeniser
     record: dict[str, Any] = field(default_factory=dict)  # added to the provenance
     head: Head | None = None  # what its repo says that it was trained for
+    wrap: Callable[[Any], Any] | None = None  # from `net`, once it is loaded, to what is evaluated
+    skips_label_zero: bool = False  # it was trained on masks whose 0 is void, and 1 its first class
 
 
 @dataclass
@@ -55,3 +58,6 @@ class DataParts:
     columns: Mapping[str, Any] = field(default_factory=dict)  # for groups and metadata
     collate: Callable[[list[Any]], Any] | None = None
     record: dict[str, Any] = field(default_factory=dict)  # added to `data` in the provenance
+    categories: Mapping[int, str] | None = None  # where objects are labelled by ids of their own
+    # For each of the model's labels; None for one of a class that is not scored.
+    category_of_label: Sequence[int | None] | None = None

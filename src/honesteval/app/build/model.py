@@ -52,7 +52,7 @@ def build_model(config: ModelConfig, fetch: Fetch | None, task: ForTask = ANY_TA
         "reading": {"checkpoint_entry": entries[0] if len(entries) == 1 else entries or None},
     }
     parts.checkpoint = paths[0] if len(paths) == 1 else None
-    parts.net = _joined(nets, config)
+    parts.net = _joined(list(map(parts.wrap, nets)) if parts.wrap else nets, config)
     if len(paths) > 1:
         record["checkpoint"] = {"members": [describe_checkpoint(p)["checkpoint"] for p in paths]}
     parts.record = merged(parts.record, record)

@@ -11,15 +11,18 @@ _TAKES_ANY_HEAD = "probe"  # it reads a layer's features
 
 FEATURES = Head("features", (_TAKES_ANY_HEAD,))
 ONE_NUMBER = Head("one number a sample", ("classification", "regression", "multilabel"))
+CLASSIFICATION = Head("classification", ("classification",), ("single_label_classification",))
+DETECTION = Head("object detection", ("detection",), ("ForObjectDetection",))
+SEGMENTATION = Head("segmentation", ("segmentation",), ("Segmentation",))
 HEADS = (
-    Head("classification", ("classification",), ("single_label_classification",)),
+    CLASSIFICATION,
     Head("regression", ("regression",), ("regression",)),
     Head("multi-label classification", ("multilabel",), ("multi_label_classification",)),
     Head("token classification", (), ("ForTokenClassification",)),
     Head("question answering", (), ("ForQuestionAnswering", "ForQuestionAnsweringSimple")),
     Head("multiple choice", (), ("ForMultipleChoice",)),
-    Head("object detection", (), ("ForObjectDetection",)),
-    Head("segmentation", ("segmentation",), ("Segmentation",)),
+    DETECTION,
+    SEGMENTATION,
     Head("depth estimation", ("pixel_regression",), ("ForDepthEstimation",)),
     Head(
         "language modelling",
@@ -64,3 +67,11 @@ def what_fits(head: Head) -> str:
     if not head.evaluators:
         return f"No built-in evaluator scores {head.does}; name another model."
     return f"Use evaluator={' or '.join(head.evaluators)}."
+
+
+def refuse_random_head(num_classes: int | None, has_checkpoint: bool) -> None:
+    if num_classes is not None and not has_checkpoint:
+        raise InputError(
+            "model.num_classes makes a new head with random weights.\n"
+            "Set model.checkpoint to the weights that were trained with it."
+        )

@@ -23,7 +23,7 @@ _WEIGHTS = (
 def loading(
     repo: str,
     what: str = "the model",
-    remedy: str = "Check model.repo, and that it is a classifier that this machine can reach.",
+    remedy: str = "Check model.repo, and that this machine can reach it.",
 ) -> Iterator[None]:
     try:
         yield

@@ -6,16 +6,13 @@ from typing import Annotated, Any
 import torch
 from annotated_types import Ge
 
-from honesteval.core.doubts import doubt
-from honesteval.core.errors import InputError, import_extra, unknown
-from honesteval.sources.models.heads import FEATURES
-from honesteval.sources.models.hf_classifiers import classifier, from_hub
+from honesteval.core.errors import InputError, import_extra
+from honesteval.sources.models.heads import FEATURES, SEGMENTATION, refuse_random_head
+from honesteval.sources.models.hf_networks import from_hub, image_processor, trained_network
+from honesteval.sources.models.hf_pixels import detector, segmenter
 from honesteval.sources.models.hub import hub_record, loading
 from honesteval.sources.models.tokenising import tokenise_for
-from honesteval.sources.parts import ModelParts
-
-# torchvision builds these otherwise when it loads its own weights into them.
-_INCEPTIONS = ("inception_v3", "googlenet")
+from honesteval.sources.parts import ANY_TASK, ForTask, ModelParts
 
 
 def custom(net: Any) -> ModelParts:
@@ -32,7 +29,7 @@ def hf_text(
     tokenizer: str | None = None,
 ) -> ModelParts:
     with from_hub(repo) as transformers:
-        parts = classifier(
+        parts = trained_network(
             transformers.AutoModelForSequenceClassification, repo, revision, has_checkpoint
         )
         tokenise = tokenise_for(
@@ -43,15 +40,24 @@ def hf_text(
     return parts
 
 
-def hf_image(repo: str, has_checkpoint: bool, revision: str | None = None) -> ModelParts:
+def hf_image(
+    repo: str,
+    has_checkpoint: bool,
+    revision: str | None = None,
+    padded_boxes: bool | None = None,
+    task: ForTask = ANY_TASK,
+) -> ModelParts:
     with from_hub(repo) as transformers:
-        parts = classifier(
+        if task.target_kind == "objects":
+            return detector(transformers, repo, revision, has_checkpoint, padded_boxes)
+        if padded_boxes is not None:
+            raise InputError("model.padded_boxes is for detectors.\nLeave it out.")
+        if task.name in SEGMENTATION.evaluators:
+            return segmenter(transformers, repo, revision, has_checkpoint)
+        parts = trained_network(
             transformers.AutoModelForImageClassification, repo, revision, has_checkpoint
         )
-        # From its own module: the top-level name refuses to load without torchvision.
-        auto = import_extra("transformers.models.auto.image_processing_auto", "hf")
-        processor = auto.AutoImageProcessor.from_pretrained(repo, revision=revision)
-    parts.transform = _Process(processor)
+        parts.transform = _Process(image_processor(repo, revision))
     return parts
 
 
@@ -70,7 +76,7 @@ def timm(
     repo: str, has_checkpoint: bool, revision: str | None = None, num_classes: int | None = None
 ) -> ModelParts:
     library = import_extra("timm", "vision")
-    _refuse_random_head(num_classes, has_checkpoint)
+    refuse_random_head(num_classes, has_checkpoint)
     name = repo.removeprefix("timm/")
     name = f"hf-hub:{name}" if "/" in name and ":" not in name else name
     with loading(repo):
@@ -91,55 +97,3 @@ def timm(
             synsets = info.label_names()
             parts.labels = [f"{info.label_name_to_description(s)}, {s}" for s in synsets]
     return parts
-
-
-def torchvision(
-    repo: str,
-    has_checkpoint: bool,
-    weights: str = "DEFAULT",
-    num_classes: int | None = None,
-    transform_input: bool | None = None,
-    aux_logits: bool | None = None,
-) -> ModelParts:
-    models = import_extra("torchvision.models", "vision")
-    _refuse_random_head(num_classes, has_checkpoint)
-    if repo not in models.list_models(models):
-        raise unknown("torchvision classifier", repo, models.list_models(models))
-    versions = models.get_model_weights(repo).__members__
-    if weights not in versions:
-        raise unknown(f"weights of {repo}", weights, versions)
-    chosen = versions[weights]
-    if repo not in _INCEPTIONS and (transform_input, aux_logits) != (None, None):
-        raise InputError(
-            f"{repo} has neither transform_input nor aux_logits.\nLeave those keys out."
-        )
-    if repo in _INCEPTIONS and has_checkpoint and transform_input is None:
-        doubt(
-            "preprocessing",
-            f"{repo} was built without transform_input, which rescales its input, and a checkpoint "
-            "does not say whether it was trained so. Set model.transform_input=true if it was "
-            "fine-tuned from torchvision's weights, and false if it was trained from scratch.",
-        )
-    keys = {
-        "num_classes": num_classes,
-        "transform_input": transform_input,
-        "aux_logits": aux_logits,
-    }
-    options = {key: value for key, value in keys.items() if value is not None}
-    with loading(repo):
-        net = models.get_model(repo, weights=None if has_checkpoint else chosen, **options)
-    return ModelParts(
-        net,
-        pretrained=True,
-        labels=None if num_classes is not None else chosen.meta["categories"],
-        transform=chosen.transforms(),
-        record={"model": {"name": repo, "revision": None if has_checkpoint else str(chosen)}},
-    )
-
-
-def _refuse_random_head(num_classes: int | None, has_checkpoint: bool) -> None:
-    if num_classes is not None and not has_checkpoint:
-        raise InputError(
-            "model.num_classes makes a new head with random weights.\n"
-            "Set model.checkpoint to the weights that were trained with it."
-        )

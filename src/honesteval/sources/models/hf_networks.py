@@ -1,4 +1,4 @@
-"""A classifier of transformers, in float32, with trained weights in every layer."""
+"""A network of transformers, in float32, with trained weights in every layer."""
 
 import contextlib
 import importlib.util
@@ -13,13 +13,22 @@ import torch
 
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, import_extra, listed
-from honesteval.sources.models.heads import head_of, what_fits
+from honesteval.sources.models.heads import (
+    CLASSIFICATION,
+    DETECTION,
+    SEGMENTATION,
+    head_of,
+    what_fits,
+)
 from honesteval.sources.models.hub import hub_record, loading
 from honesteval.sources.models.tensors import same_values
 from honesteval.sources.parts import Head, ModelParts
 
 # Left over from pretraining, or buffers that older releases saved.
-_NOT_NEEDED = re.compile(r"pooler|position_ids|^cls\.|lm_head|attn\.(masked_)?bias|inv_freq")
+_NOT_NEEDED = re.compile(
+    r"pooler|position_ids|^cls\.|lm_head|attn\.(masked_)?bias|inv_freq|num_batches_tracked"
+)
+_CALLED = {CLASSIFICATION: "classifier", DETECTION: "detector", SEGMENTATION: "segmenter"}
 
 
 @contextlib.contextmanager
@@ -29,13 +38,33 @@ def from_hub(repo: str) -> Iterator[Any]:
     transformers.logging.set_verbosity_error()  # what matters of its report is raised below
     transformers.logging.disable_progress_bar()
     try:
-        with loading(repo):
+        with loading(repo), _naming_the_extra():
             yield transformers
     finally:
         transformers.logging.set_verbosity(verbosity)
 
 
-def classifier(auto: Any, repo: str, revision: str | None, has_checkpoint: bool) -> ModelParts:
+@contextlib.contextmanager
+def _naming_the_extra() -> Iterator[None]:
+    """Some networks take their backbone from timm, and some processors need torchvision."""
+    try:
+        yield
+    except (ImportError, ValueError) as error:
+        for library in ("timm", "torchvision"):
+            if library in str(error).lower():
+                import_extra(library, "vision")
+        raise
+
+
+def image_processor(repo: str, revision: str | None) -> Any:
+    # From its own module: the top-level name refuses to load without torchvision.
+    auto = import_extra("transformers.models.auto.image_processing_auto", "hf")
+    return auto.AutoImageProcessor.from_pretrained(repo, revision=revision)
+
+
+def trained_network(
+    auto: Any, repo: str, revision: str | None, has_checkpoint: bool, wanted: Head = CLASSIFICATION
+) -> ModelParts:
     """`auto` is the class that builds it, such as `AutoModelForImageClassification`."""
     transformers = import_extra("transformers", "hf")
     base = _base_of_adapter(transformers, repo, revision)
@@ -44,8 +73,9 @@ def classifier(auto: Any, repo: str, revision: str | None, has_checkpoint: bool)
         base or repo, **(source if base in (None, repo) else {"trust_remote_code": False})
     )
     head = head_of(config)
-    if head is not None and type(config) not in auto._model_mapping:
-        raise _no_classifier(repo, head, "transformers has no classifier of its architecture")
+    if type(config) not in auto._model_mapping and (head or wanted != CLASSIFICATION):
+        cause = f"transformers has no plain {_CALLED[wanted]} of its architecture"
+        raise _unfit(repo, head, wanted, cause)
     # Since version 5, the default is the dtype of the file.
     dtype = {} if transformers.__version__.startswith("4.") else {"dtype": torch.float32}
     net, report = auto.from_pretrained(repo, output_loading_info=True, **source, **dtype)
@@ -55,14 +85,15 @@ def classifier(auto: Any, repo: str, revision: str | None, has_checkpoint: bool)
     if not has_checkpoint:
         if missing:
             cause = f"it has no weights for {listed(sorted(missing), 3)}, which would stay random"
-            raise _no_classifier(repo, head, cause)
+            raise _unfit(repo, head, wanted, cause)
         _doubt_unused(repo, report["unexpected_keys"])
     head = head_of(config, is_fine_tuned=True)
     if head is not None and (has_checkpoint or base is not None):
         # The config describes the repo's own weights, and not those that were laid over them.
         head = replace(head, is_certain=False)
     labels = [net.config.id2label[index] for index in range(net.config.num_labels)]
-    unnamed = len(labels) < 2 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels)
+    is_one_number = len(labels) < 2 and wanted != DETECTION
+    unnamed = is_one_number or all(re.fullmatch(r"LABEL_\d+", label) for label in labels)
     return ModelParts(
         net,
         pretrained=True,
@@ -91,12 +122,19 @@ def _drawn_at_random(first: torch.nn.Module, second: torch.nn.Module) -> set[str
     return {name for name in differing if ".original_module." not in name}  # PEFT replaces those
 
 
-def _no_classifier(repo: str, head: Head | None, cause: str) -> InputError:
-    remedy = "Name a model that is fine-tuned for classification, or set model.checkpoint."
-    if head is None or head.is_pretraining or {"classification", "multilabel"} & {*head.evaluators}:
-        return InputError(f"{repo} is no trained classifier: {cause}.\n{remedy}")
-    own_network = " Build its network with model=custom." if head.evaluators else ""
-    return InputError(f"{repo} is for {head.does}: {cause}.\n{what_fits(head)}{own_network}")
+def _unfit(repo: str, head: Head | None, wanted: Head, cause: str) -> InputError:
+    classifies = head is not None and bool({"classification", "multilabel"} & {*head.evaluators})
+    if head is None or head.is_pretraining or (classifies and wanted == CLASSIFICATION):
+        return InputError(
+            f"{repo} is no trained {_CALLED[wanted]}: {cause}.\n"
+            f"Name a model that is fine-tuned for {wanted.does}, or set model.checkpoint."
+        )
+    remedy = what_fits(head)
+    if head == wanted:
+        remedy = "Build its network with model=custom."
+    elif head.evaluators and not classifies and head not in _CALLED:
+        remedy += " Build its network with model=custom."
+    return InputError(f"{repo} is for {head.does}: {cause}.\n{remedy}")
 
 
 def _doubt_unused(repo: str, unexpected: Any) -> None:

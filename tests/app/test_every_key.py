@@ -78,6 +78,7 @@ DIABETES = "evaluator=regression data.limit=40"
 DEPTH = "evaluator=pixel_regression data.limit=2"
 SKEWED = "model=custom model.net._target_=keyed.Skewed"
 INSTANCES = "evaluator=instance_segmentation data.limit=4"
+OBJECTS = "evaluator=detection data.limit=24"
 PROBE = "experiment=probe data.limit=60 evaluator.grid=[1]"
 MASKED = "experiment=reconstruction data.limit=8"
 PAIRS = "experiment=multilabel data.limit=60"
@@ -180,6 +181,10 @@ CHANGES = {
         "effect": """evaluator.iou_threshold=0.9 evaluator.background=1 evaluator.primary=ins/SQ
             evaluator.save=maps evaluator.absent_classes=zero""",
         "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b]",
+    },
+    OBJECTS: {
+        "effect": """evaluator.iou_type=segm evaluator.box_format=xywh
+            evaluator.max_detections=[5] evaluator.class_names=[a,b,c,d,e,f,g,h,i,j]""",
     },
     PROBE: {
         "effect": """evaluator.absent_classes=skip evaluator.ignore_index=0
@@ -317,6 +322,7 @@ def test_every_common_key_is_changed_above():
         "regression": (DIABETES, f"{DIABETES} {SKEWED}"),
         "pixel_regression": [base for base in CHANGES if base.startswith(DEPTH)],
         "instance_segmentation": (INSTANCES,),
+        "detection": (OBJECTS,),
         "probe": (PROBE,),
         "reconstruction": (MASKED,),
         "temporal": (TEMPORAL,),

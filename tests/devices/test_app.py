@@ -22,6 +22,8 @@ RUNS = {
     "instance_segmentation": (
         "evaluator=instance_segmentation model=digit_instances_fcn data=digit_instances"
     ),
+    "detection": "evaluator=detection",
+    "detected_masks": "evaluator=detection evaluator.iou_type=segm",
     "regression": "evaluator=regression model=diabetes_mlp data=diabetes",
     "pixel_regression": "evaluator=pixel_regression model=depth_cnn data=depth",
     "probe": "experiment=probe evaluator.grid=[0.01]",

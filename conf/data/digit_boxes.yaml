@@ -1,0 +1,2 @@
+source: digit_boxes
+split: test

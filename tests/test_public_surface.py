@@ -42,6 +42,7 @@ GIVEN_BY_THE_APP = {
     "split",
     "seed",
     "has_checkpoint",
+    "test_set",
 }
 MADE_BY_THE_ENGINE = (he.extend.PredictionFile, he.extend.Sets)
 MEMBERS = {

@@ -48,8 +48,13 @@ class Data:
         if "_target_" in config.options:
             config = replace(config, options={"dataset": config.options})
         reads_labels = labelled or config.keep_classes is not None
-        offered = {"model": self.model, "class_names": config.class_names, "labelled": reads_labels}
-        offered |= {"revision": config.revision, "test_set": test_set}
+        offered = {
+            "model": self.model,
+            "class_names": config.class_names,
+            "labelled": reads_labels,
+            "revision": config.revision,
+            "test_set": test_set,
+        }
         options = {name: built(value, f"{key}.{name}") for name, value in config.options.items()}
         with _minding_quotes(config.class_names):
             parts: DataParts = call_source(

@@ -21,7 +21,7 @@ from honesteval.engine.model.digests import scratch_copy
 from honesteval.engine.model.eval_mode import eval_mode
 from honesteval.engine.model.forward import best_device, device_of, make_step
 from honesteval.ensembles import Ensemble, MCDropout
-from honesteval.sources.class_names import numbered_otherwise
+from honesteval.sources.class_names import candidates, numbered_otherwise
 from honesteval.sources.models.exported.network import exported_parts
 from honesteval.sources.models.exported.onnx_files import Onnx
 from honesteval.sources.models.heads import check_evaluator_fits
@@ -31,7 +31,7 @@ from honesteval.sources.parts import DataParts, ForTask, ModelParts
 def for_task(config: EvaluatorConfig) -> ForTask:
     """What the sources of the model and the data are told, before the task itself can be built."""
     kind = _class_of(config)
-    return ForTask(kind.name, kind.target_kind)
+    return ForTask(kind.name, kind.target_kind, config.options)
 
 
 def _class_of(config: EvaluatorConfig) -> type[Task]:
@@ -62,8 +62,12 @@ def build_task(
             )
         options.setdefault(kind.ensemble_option, True)
     class_names = parts.class_names or model.labels
-    for key in ("class_names", "label_names"):
-        _doubt_other_names(key, options.get(key), class_names)
+    if parts.categories is not None and "class_names" in takes:
+        _doubt_other_categories(options.get("class_names"), parts.categories)
+        options.setdefault("class_names", dict(parts.categories))
+    else:
+        for key in ("class_names", "label_names"):
+            _doubt_other_names(key, options.get(key), class_names)
     setup = Setup(
         class_names=class_names,
         n_classes=data.n_classes or parts.n_classes,
@@ -79,6 +83,19 @@ def _doubt_other_names(key: str, named: Any, known: Sequence[str] | None) -> Non
             f"evaluator.{key} only renames the classes, to {listed(named, 10)}, and the "
             f"labels are numbered as {listed(known, 10)}. To match labels to the model's outputs "
             "by name, set data.class_names instead.",
+        )
+
+
+def _doubt_other_categories(named: Any, categories: Mapping[int, str]) -> None:
+    given = dict(enumerate(named)) if isinstance(named, list) else named or {}
+    ids = list(categories)
+    matches = candidates(list(map(str, given.values())), list(categories.values()))
+    fitting = [[str(ids[place]) for place in match] for match in matches]
+    if any(own and str(label) not in own for label, own in zip(given, fitting, strict=True)):
+        doubt(
+            "ambiguous-classes",
+            "evaluator.class_names only renames the categories, and gives some the name of another "
+            "id. To match them to the model's labels by name, set data.class_names instead.",
         )
 
 

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from honesteval._utils.nested import merged
 from honesteval._utils.seeding import reseed
+from honesteval.app.build.categories import with_categories
 from honesteval.app.build.config import (
     DataConfig,
     EvaluatorConfig,
@@ -134,6 +135,7 @@ def run_job(
         further = data.further(data_config, test, task.roles)
         warn_of_idle_keys(model_config, model, data_config, evaluator_config, task)
         options = evaluator_options(evaluator_config, model.net)
+        options = with_categories(options, task, test.category_of_label)
 
     known = merged(
         {"data": test.record},

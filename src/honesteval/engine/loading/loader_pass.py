@@ -308,6 +308,7 @@ def _without_worker_tracebacks(loader: Any) -> Iterator[Any]:
 
 def _ids(raw: Any, positions: Array) -> Array:
     field = batches.find(raw, [batches.ID_KEY])
+    field = _ids_beside_objects(raw) if field is None else field
     if field is None:
         return positions
     ids = key_column(field, "the batch's id field")
@@ -316,3 +317,17 @@ def _ids(raw: Any, positions: Array) -> Array:
             f"a batch of {len(positions):,} samples has {len(ids):,} ids.\nGive one a sample."
         )
     return ids
+
+
+def _ids_beside_objects(raw: Any) -> list[int | str] | None:
+    """A detector's targets stay a list of dicts, each of which may have its picture's id."""
+    targets = raw[1] if isinstance(raw, tuple | list) and len(raw) > 1 else None
+    if not isinstance(targets, tuple | list) or not all(map(_names_its_picture, targets)):
+        return None
+    return [target[batches.ID_KEY] for target in targets] or None
+
+
+def _names_its_picture(target: Any) -> bool:
+    has_objects = isinstance(target, dict) and "labels" in target
+    has_objects = has_objects and ("boxes" in target or "masks" in target)
+    return has_objects and isinstance(target.get(batches.ID_KEY), int | str)

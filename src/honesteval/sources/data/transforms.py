@@ -10,6 +10,7 @@ from PIL import Image
 from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.batches import leaves, map_leaves
 from honesteval.core.doubts import doubt
+from honesteval.core.errors import InputError
 from honesteval.sources.data.preprocessing import Box, Preprocessing
 
 _MARK: Box = (0.15, 0.2, 0.45, 0.6)  # off the centre, so that any crop, pad or flip moves it
@@ -64,6 +65,43 @@ class Transformed:
             return bool(np.isfinite(after).all())
         slack = 0.02 + 1 / min(after.shape)
         return bool(np.abs(np.subtract(_bright_box(before), _bright_box(after))).max() > slack)
+
+
+@dataclass(frozen=True)
+class InOwnPixels(Transformed):
+    """For pictures with objects: a model answers in its input's pixels, so none may move."""
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        value, *rest = self.dataset[index]
+        transformed = self.transform(value)
+        before, after = _size_of(value), _size_of(transformed)
+        if before and after and before != after:
+            raise _moved(f"makes {after[0]:,} x {after[1]:,} of {before[0]:,} x {before[1]:,}")
+        return transformed, *rest
+
+    def refuse_moving(self, item: Any) -> None:
+        """Before the model runs, as far as that can be seen."""
+        transform = self.transform
+        if isinstance(transform, Preprocessing) and (transform.size or transform.crop):
+            raise _moved("resizes or crops the")
+        self[0]
+        if _plane(item[0]) is not None and self._moves(item[0]):
+            raise _moved("moves or flips the")
+
+
+def _moved(how: str) -> InputError:
+    return InputError(
+        f"the transform {how} pixels, so the detections would not lie on the annotated picture.\n"
+        "Leave that step out of data.transform. Resize inside the model or in evaluator.step, and "
+        "scale the boxes back there."
+    )
+
+
+def _size_of(picture: Any) -> tuple[int, ...] | None:
+    shape = _shape(picture)
+    if len(shape) not in (2, 3):
+        return None
+    return shape[:2] if len(shape) == 2 or _has_channels_last(picture) else shape[1:]
 
 
 def _cut(part: Any, picture: Image.Image, crop: Preprocessing) -> Any:

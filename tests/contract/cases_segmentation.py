@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from contract import oracles
+from contract import oracles, organs
 from contract.case import Case
 from contract.cases_classification import CRITERIA, entropy, of_probs, softmax
 from contract.oracles import under
@@ -52,9 +52,17 @@ def of_pixels(p, y):
     }
 
 
+def by_case(outputs, maps, lead=1):
+    """Of logits, or of probabilities that come without members."""
+    rows = [pixels([z], [y], lead) for z, y in zip(outputs, maps, strict=True) if y.size]
+    probs = [softmax(z).mean(axis=1) if lead == 2 else softmax(z) for z, _ in rows]
+    width = probs[0].shape[1]
+    return organs.dice([p.argmax(axis=1) for p in probs], [y for _, y in rows], range(width), width)
+
+
 def of_logits(outputs, maps):
     z, y = pixels(outputs, maps)
-    return of_pixels(softmax(z), y)
+    return of_pixels(softmax(z), y) | by_case(outputs, maps)
 
 
 def with_requests(sets):
@@ -62,7 +70,7 @@ def with_requests(sets):
     p, y = softmax(z[y != VOID]), y[y != VOID]
     confidence, correct = p.max(axis=1), p.argmax(axis=1) == y
     best = oracles.risks(correct.astype(float), correct)
-    return of_pixels(p, y) | {
+    return of_logits(*sets["test"]) | {
         "sc/AUSE": (oracles.risks(confidence, correct) - best).mean(),
         "sc/Risk@90Cov": oracles.risk_at(confidence, correct, 90),
     }
@@ -80,7 +88,8 @@ def coarse_sets():
 
 def label_maps(sets):
     predicted, y = (np.concatenate([m.ravel() for m in side]) for side in sets["test"])
-    return of_labels(predicted[y != VOID], y[y != VOID], classes=[1, 2, 3])
+    pooled = of_labels(predicted[y != VOID], y[y != VOID], classes=[1, 2, 3])
+    return pooled | organs.dice(*sets["test"], classes=[1, 2, 3], n_classes=4)
 
 
 def map_sets():
@@ -88,8 +97,10 @@ def map_sets():
     return {"test": ([z.argmax(axis=0) for z in outputs], maps)}
 
 
-def of_members(z, y):
-    return of_pixels(softmax(z).mean(axis=1), y) | oracles.ensemble(softmax(z[y < 3]))
+def of_members(outputs, maps):
+    z, y = pixels(outputs, maps, lead=2)
+    pooled = of_pixels(softmax(z).mean(axis=1), y) | oracles.ensemble(softmax(z[y < 3]))
+    return pooled | by_case(outputs, maps, lead=2)
 
 
 def detected(criterion, inside, outside):
@@ -101,7 +112,8 @@ def detected(criterion, inside, outside):
 def by_label(criterion):
     def oracle(sets):
         z, y = pixels(*sets["test"], lead=2)
-        return of_members(z, y) | under("ood/", detected(criterion, z[y < 3], z[y == 7]))
+        outside = detected(criterion, z[y < 3], z[y == 7])
+        return of_members(*sets["test"]) | under("ood/", outside)
 
     return Case(
         f"ood-labels-{criterion}",
@@ -116,9 +128,9 @@ def by_label(criterion):
 
 def further_sets(sets):
     (z, y), outside = pixels(*sets["test"], lead=2), pixels(*sets["ood"], lead=2)[0]
-    shifted = of_members(*pixels(*sets["shift"], lead=2))
+    shifted = of_members(*sets["shift"])
     return {
-        **of_members(z, y),
+        **of_members(*sets["test"]),
         **under("ood/", detected("msp", z[y < 3], outside)),
         **under("shift/", shifted | {"Entropy": shifted["seg/Entropy"], "severity": 2}),
     }
@@ -149,6 +161,35 @@ def one_logit_sets():
     return {"test": ([z[1:] - z[:1] for z in outputs], maps)}
 
 
+def with_surfaces(predicted, maps, classes, **options):
+    flat, y = (np.concatenate([m.ravel() for m in side]) for side in (predicted, maps))
+    pooled = of_labels(flat[y != VOID], y[y != VOID])
+    return pooled | organs.of_cases(predicted, maps, classes, **options)
+
+
+def volume_sets():
+    """Each case has its own spacing, and a corner of some is ignored."""
+    predicted, maps = organs.scans(0, [(7, 6, 5)] * 4 + [(5, 8, 3)] * 3)
+    for labels in maps[::2]:
+        labels[:2, :3] = VOID
+    spacings = np.random.default_rng(0).uniform(0.4, 3, (7, 3))
+    targets = [{"labels": y, "spacing": own} for y, own in zip(maps, spacings, strict=True)]
+    return {"test": (predicted, targets)}
+
+
+def of_volumes(sets):
+    predicted, targets = sets["test"]
+    maps, spacings = ([target[key] for target in targets] for key in ("labels", "spacing"))
+    options = {"spacings": spacings, "tolerance": TOLERANCES, "missed_distance": 9.0}
+    return with_surfaces(predicted, maps, range(4), **options)
+
+
+def as_dict_of_lists(items):
+    inputs, targets = as_lists(items)
+    return inputs, {key: [target[key] for target in targets] for key in targets[0]}
+
+
+TOLERANCES = (1.0, 0.0, 2.0, 3.5)
 CASES = [
     Case(
         "sizes",
@@ -179,7 +220,7 @@ CASES = [
         "volumes-probs",
         he.Segmentation(3, output="probs"),
         probability_sets,
-        lambda sets: of_pixels(*pixels(*sets["test"])),
+        lambda sets: of_pixels(*pixels(*sets["test"])) | by_case(*sets["test"]),
         tolerances=SKETCHED,
     ),
     Case(
@@ -199,6 +240,21 @@ CASES = [
         further_sets,
         run_options={"severity": 2},
         tolerances=SKETCHED,
+    ),
+    Case(
+        "surfaces",
+        he.Segmentation(4, surface=True),
+        lambda: {"test": organs.scans(1, [(12, 9)] * 8)},
+        lambda sets: with_surfaces(*sets["test"], classes=[1, 2, 3]),
+        dtypes=(),
+    ),
+    Case(
+        "surfaces-own-spacing",
+        he.Segmentation(4, surface=True, background=None, tolerance=TOLERANCES, missed_distance=9),
+        volume_sets,
+        of_volumes,
+        collate=as_dict_of_lists,
+        dtypes=(),
     ),
     *map(by_label, ["msp", "energy", "mutual_information"]),
 ]

@@ -19,14 +19,15 @@ options that decide the number (bins, a level, the positive class, the OOD crite
 differ in those. Which keys a run has depends on its task's options, its sets and `metrics=`.
 
 - Counts are int64 and sums float64, whatever the model's precision. Logs are natural.
-- Batch size, row order and input dtype change no value. Ties never break by position.
+- Batch size, row order and input dtype change no value. Ties never break by position;
+  detections of equal score go by image id and then by their order in the image, as in COCO.
 - An undefined or infinite value is null, with a `reason`.
 - `post/KEY` is `KEY` after post-processing, and `shift/KEY` on a shifted set. Named sets add their
   name: `shift/blur3/cls/Acc`, `ood/photos/AUROC`.
 - The number in `cls/Top3Acc`, `cls/FPR80`, `ood/FPR95_ID`, `sc/Cov@10Risk` or `sc/Risk@90Cov` may
   be any other, on request.
 - Keys that end in a class, a step or a name of yours are examples: `ins/PQ/0`, `time/Acc/t0`,
-  `ins/MAE/energy`, `rec/square`.
+  `ins/MAE/energy`, `rec/square`, `det/AP/cat`.
 
 In the tables, p is the predicted distribution (an ensemble's mean), and confidence its maximum.
 """

@@ -30,12 +30,25 @@ def examples():
         "pixels": (he.Segmentation(3), masks, pixels),
         "tokens": (he.Segmentation(3, output="logits"), tokens, [noisy(t, rng) for t in tokens]),
         "instances": (he.InstanceSegmentation(), masks, instances),
+        "surfaces": (he.Segmentation(3, surface=True, missed_distance=8), masks, pixels),
         "values": (he.Regression(), values, forecast["loc"]),
         "forecasts": (he.Regression(dist_family="normal"), values, forecast),
         "depths": (he.PixelRegression(), depths, depths * rng.uniform(0.7, 1.4, depths.shape)),
         "rebuilt": (he.Reconstruction(), signal, rebuilt),
         "steps": (he.Temporal(3), steps, rng.normal(size=(N, 4, 3)) + np.eye(3)[steps]),
+        "boxes": (he.Detection(), *scenes(rng)),
     }
+
+
+def scenes(rng):
+    """Three detections in each image, and objects near up to three of them."""
+    corners, labels = rng.uniform(0, 90, size=(N, 3, 2)), rng.integers(3, size=(N, 3))
+    boxes = np.concatenate([corners, corners + rng.uniform(20, 120, size=(N, 3, 2))], axis=2)
+    objects = [{"boxes": boxes[i, : i % 4], "labels": labels[i, : i % 4]} for i in range(N)]
+    return objects, [
+        {"boxes": own + rng.uniform(-8, 8, (3, 4)), "labels": kinds, "scores": rng.random(3)}
+        for own, kinds in zip(boxes, labels, strict=True)
+    ]
 
 
 def noisy(labels, rng):

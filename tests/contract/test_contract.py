@@ -84,8 +84,8 @@ def test_any_dtype_is_scored_as_float64(name):
 
 def can_copy_samples(case):
     """Copies would draw other random numbers, or outweigh an OOD set."""
-    decides = case.task.name in ("classification", "multilabel")
-    return decides and not case.seeded_by_id and "ood" not in case.sets()
+    weighs = case.task.name in ("classification", "multilabel") or case.name.startswith("surfaces")
+    return weighs and not case.seeded_by_id and "ood" not in case.sets()
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if can_copy_samples(CASES[name])])

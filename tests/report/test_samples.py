@@ -61,6 +61,11 @@ AGREES = {
 
 
 def assert_agrees(result):
+    if result.task == "detection":  # no metric of it is a mean over images
+        errors = pd.read_csv(result.path / "errors.csv")
+        totals = result.samples()[errors.kind.str.replace(" ", "_")].sum()
+        assert list(totals) == list(errors.from_threshold)
+        return
     for key, column, weight in AGREES[result.task]:
         samples = result.samples().dropna(subset=column)
         mean = np.average(samples[column], weights=samples.get(weight or "sample_weight"))

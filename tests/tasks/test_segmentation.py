@@ -91,7 +91,7 @@ def test_no_sampled_pixel_gives_null():
     labels, logits = scene()
     task = he.Segmentation(3, metric_subsampling_rate=1e-9, ood_labels=True)
     found = values(score(task, labels, logits=logits))
-    assert {key for key in found if found[key] is not None} == set(list(found)[:6])
+    assert {key for key in found if found[key] is not None} == set(list(found)[:7])
 
 
 def test_intervals_resample_images():

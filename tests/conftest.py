@@ -1,5 +1,8 @@
+import gc
+import io
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -16,6 +19,69 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+STARTUP = ROOT / "tests/startup"
+# Every test in these folders has the mark `draws`.
+DRAWING = [ROOT / "tests" / name for name in ("examples", "extend", "report", "tasks", "temporal")]
+EMPTY_STORE = pytest.StashKey[bytes]()
+
+
+def with_startup(environment):
+    paths = [environment.get("PYTHONPATH"), str(STARTUP)]
+    return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "draws: its PNG figures are drawn, and not left blank")
+    config.addinivalue_line("markers", "makes_store: its MLflow stores are made, and not copied")
+    runpy.run_path(str(STARTUP / "sitecustomize.py"))
+    os.environ.update(with_startup(os.environ))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is imported stays, and need not be searched for cycles again
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Spares small runs what takes most of their time. As a hook, it covers wider fixtures too."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("draws") and not any(map(item.path.is_relative_to, DRAWING)):
+            leave_figures_blank(patch)
+        if not item.get_closest_marker("makes_store"):
+            copy_new_stores(patch, item.config.stash)
+        return (yield)
+
+
+def leave_figures_blank(patch):
+    from PIL import Image
+
+    from honesteval.report import canvas
+
+    drawn = canvas._drawn
+
+    def blank(paint, suffix):
+        if suffix != ".png":
+            return drawn(paint, suffix)
+        Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "png")
+        return file.getvalue()
+
+    patch.setattr(canvas, "_drawn", blank)
+
+
+def copy_new_stores(patch, stash):
+    """Only the first store of a session goes through MLflow's migrations."""
+    from honesteval.tracking import store
+
+    create = store._create
+
+    def copy(file):
+        if EMPTY_STORE in stash:
+            file.write_bytes(stash[EMPTY_STORE])
+        else:
+            create(file)
+            stash[EMPTY_STORE] = file.read_bytes()
+
+    patch.setattr(store, "_create", copy)
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +132,7 @@ def process(tmp_path):
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=tmp_path,
-            env={**os.environ, **environment},
+            env=with_startup({**os.environ, **environment}),
             capture_output=True,
             text=True,
             timeout=600,

@@ -101,6 +101,7 @@ def test_bad_input_gets_one_message(cli, sweep, options, message):
     assert (done.status, done.out) == (2, "") and message in done.err
 
 
+@pytest.mark.draws
 def test_the_forest_plot_is_drawn(cli, sweep, tmp_path):
     assert cli("compare", sweep / "0", sweep / "1", "--plot", "f.png").status == 0
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")

@@ -16,6 +16,7 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(canvas, "save", lambda paint, path: False)
 
 
+@pytest.mark.draws
 def test_one_command_leaves_the_table_and_the_plots(cli):
     few = ("model=digits_rnn_full", "data.stimulus.stim=3", "evaluator.measures=[response_avg]")
     done = cli("run", "-m", "experiment=duration", *few, *QUICK)

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,17 +53,11 @@ SWEEP = shlex.split(
 UNTRACKED = [*SWEEP, "tracking=none", "hydra.sweep.dir=sweep"]
 
 
-@pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    store = tmp_path_factory.mktemp("store") / "mlflow.db"
-    Tracking(f"sqlite:///{store}", "another").curves()
-    return store
-
-
 @pytest.fixture
-def store(empty_store, tmp_path):
-    (tmp_path / "outputs").mkdir()
-    return Path(shutil.copy(empty_store, tmp_path / "outputs"))
+def store(tmp_path):
+    file = tmp_path / "outputs/mlflow.db"
+    Tracking(f"sqlite:///{file}", "another").curves()
+    return file
 
 
 @pytest.fixture(autouse=True)

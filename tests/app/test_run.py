@@ -24,6 +24,8 @@ def evaluated(cli, *overrides):
     return he.load("run")
 
 
+@pytest.mark.draws
+@pytest.mark.makes_store
 def test_the_default_run_prints_saves_and_logs(cli):
     outcome = cli("run")
     assert outcome.status == 0

@@ -7,6 +7,7 @@ from helpers import client_of, runs_in
 import honesteval as he
 
 
+@pytest.mark.draws
 def test_a_sweep_is_a_parent_with_children_and_a_failing_job_stops_no_other(cli):
     outcome = cli("run", "model=digits_cnn,digits_mlp", "-m", "data.split=tset,test")
     assert outcome.status == 1

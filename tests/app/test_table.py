@@ -109,6 +109,7 @@ def test_the_latex_compiles_and_shows_the_names_as_typed(cli, sweep, tmp_path, p
     assert "0.900 ± 0.010" in text and "=p&or" in text and "%#$" in text and "<b>β" in text
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<")])
 def test_the_figure_is_drawn(cli, sweep, tmp_path, kind, start):
     assert cli("table", sweep, "--metrics", "cls/Acc", "--plot", f"t.{kind}").status == 0

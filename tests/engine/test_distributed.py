@@ -18,7 +18,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback is
 
 def run_ranks(scene, world, folder):
     command = [sys.executable, HERE / "rank_program.py", scene]
-    environment = {**os.environ, **LOOPBACK, "PYTHONPATH": str(HERE.parent)}
+    paths = os.pathsep.join([str(HERE.parent), os.environ["PYTHONPATH"]])
+    environment = {**os.environ, **LOOPBACK, "PYTHONPATH": paths}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     ranks = [
         subprocess.Popen([*command, str(rank), str(world), folder], env=environment, **pipes)

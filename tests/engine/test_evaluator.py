@@ -199,6 +199,7 @@ def test_half_precision_is_for_the_model_only(precision, dtype):
     assert codes(result) == []
 
 
+@pytest.mark.draws
 def test_a_run_folder_reads_back_whole_and_is_never_overwritten(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "SHARD_BYTES", 1000)
     evaluator, out = he.Evaluator(TASK), tmp_path / "run"

@@ -59,6 +59,7 @@ def test_any_keys_become_legal_and_stay_distinct(keys):
         _validate_metric_name(f"ci_high/{name}")
 
 
+@pytest.mark.makes_store
 def test_the_callers_own_mlflow_run_and_environment_are_untouched(store, tracking, monkeypatch):
     import mlflow
 
@@ -97,6 +98,7 @@ def test_an_old_schema_comes_with_the_command_that_upgrades_it(store, tracking, 
         he.score(TASK, targets=Y, logits=X, tracking=f"sqlite:///{tmp_path}/old.db")
 
 
+@pytest.mark.makes_store
 def test_the_default_store_works_in_a_folder_with_an_odd_name(tmp_path, monkeypatch):
     folder = tmp_path / "why? 100%20 é#"
     folder.mkdir()
@@ -107,6 +109,7 @@ def test_the_default_store_works_in_a_folder_with_an_odd_name(tmp_path, monkeypa
     assert len(list(folder.glob("outputs/mlartifacts/*/artifacts/results.json"))) == 1
 
 
+@pytest.mark.makes_store
 def test_a_database_that_cannot_be_opened_is_not_waited_for(tmp_path, monkeypatch):
     (tmp_path / "mlflow.db").mkdir()
     monkeypatch.setattr("time.sleep", lambda seconds: seconds < 0.1 or pytest.fail("it waited"))

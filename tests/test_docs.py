@@ -21,14 +21,21 @@ GENERAL = (
 )
 RUN = [page for page in PAGES if page.stem in GENERAL]
 RELEASED = sorted(ROOT.glob("tests/released/*.md"))
+README = PAGES[0]
 
 
-@pytest.mark.parametrize("page", RUN + RELEASED, ids=lambda page: str(page.relative_to(ROOT)))
+def case(page):
+    """docs/tables.md runs the README's sweep again, whose figures need drawing only once."""
+    marks = () if page.stem == "tables" else pytest.mark.draws
+    return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("page", [case(page) for page in RUN + RELEASED])
 def test_the_snippets_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     blocks = re.findall(r"^```(python|bash)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     assert blocks
-    names = {"__name__": __name__}
+    names, printed = {"__name__": __name__}, {}
     monkeypatch.setitem(sys.modules, __name__, sys.modules.get(__name__, pytest))
     for language, code in blocks:
         if language == "python":
@@ -39,6 +46,9 @@ def test_the_snippets_run(page, cli, tmp_path, monkeypatch):
             assert words[0] == "honesteval"
             outcome = cli(*words[1:])
             assert outcome.status == 0, f"{line}\n{outcome.err}"
+            printed[words[1]] = outcome.out
+    if page == README:
+        assert printed["table"] in page.read_text(), "the README's table is not what is printed"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -49,11 +59,4 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-    assert page.stem == "README" or f"docs/{page.name}" in PAGES[0].read_text()
-
-
-def test_the_readmes_table_is_what_its_commands_print(cli):
-    assert cli("run", "experiment=methods", "hydra.sweep.dir=sweep", "tracking=none").status == 0
-    readme = PAGES[0].read_text()
-    (command,) = re.findall(r"^honesteval table outputs/sweep (.*)", readme, re.MULTILINE)
-    assert cli("table", "sweep", *shlex.split(command)).out in readme
+    assert page.stem == "README" or f"docs/{page.name}" in README.read_text()

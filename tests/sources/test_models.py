@@ -16,10 +16,15 @@ HERE = ("tracking=none", "hydra.run.dir=run")
 
 
 def test_distilbert_gives_the_published_figure_and_no_check_fires(cli, hub, real_data):
+    # In the file's own order, half of the network's time would go to padding.
+    header, *rows = (real_data / "sst2/dev.tsv").read_bytes().splitlines()
+    order = np.argsort([len(row) for row in rows], kind="stable")
+    Path("dev.tsv").write_bytes(b"\n".join([header, *(rows[index] for index in order)]))
     data = [
-        f"data.path={real_data}/sst2/dev.tsv",
+        "data.path=dev.tsv",
         "data.text_column=sentence",
         "data.label_column=label",
+        "data.batch_size=16",
     ]
     outcome = cli(
         "run", "model=hf_text", f"model.repo={hub(SST2)}", "data=text_table", *data, *HERE
@@ -31,7 +36,7 @@ def test_distilbert_gives_the_published_figure_and_no_check_fires(cli, hub, real
     assert result.provenance["data"]["classes"] == ["NEGATIVE", "POSITIVE"]
     assert re.fullmatch("[0-9a-f]{40}", result.provenance["model"]["revision"])
     published = np.load(real_data / "sst2/distilbert_dev_logits.npz")["logits"]
-    assert result.predictions()["logits"] == pytest.approx(published, abs=1e-3)
+    assert result.predictions()["logits"] == pytest.approx(published[order], abs=1e-3)
 
 
 @pytest.fixture

@@ -105,6 +105,7 @@ SCORE = (
 )
 
 
+@pytest.mark.makes_store
 def test_a_kill_while_the_store_is_being_made_leaves_it_usable(tmp_path):
     with started(tmp_path, "-c", SCORE + "tracking=True)") as process:
         wait_for(lambda: any(p.stat().st_size for p in tmp_path.glob("outputs/.*.part")), process)
@@ -113,18 +114,29 @@ def test_a_kill_while_the_store_is_being_made_leaves_it_usable(tmp_path):
     assert runs_in(store)[-1].info.status == "FINISHED"
 
 
-def test_eight_processes_on_a_new_store_all_land(tmp_path):
-    meet = (
-        "import mlflow, os, time; open(f'ready-{os.getpid()}', 'w')\n"
-        "while not os.path.exists('go'): time.sleep(0.02)\n"
-    )
-    with contextlib.ExitStack() as stack:
-        program = ("-W", "error::UserWarning", "-c", meet + SCORE + "checks=False, tracking=True)")
-        processes = [stack.enter_context(started(tmp_path, *program)) for _ in range(8)]
-        wait_for(lambda: len(list(tmp_path.glob("ready-*"))) == 8, *processes)
-        (tmp_path / "go").touch()
-        outputs = [process.communicate(timeout=400)[0] for process in processes]
-    assert [process.returncode for process in processes] == [0] * 8, outputs
+# Forked from a fresh process, so that the imports are paid for once.
+EIGHT = f"""
+import multiprocessing, matplotlib.figure, mlflow, mlflow.store.tracking.sqlalchemy_store
+{SCORE}checks=False)
+fork = multiprocessing.get_context("fork")
+all_ready = fork.Barrier(8)
+
+def land():
+    all_ready.wait(300)
+    {SCORE}checks=False, tracking=True)
+
+processes = [fork.Process(target=land) for _ in range(8)]
+for process in processes:
+    process.start()
+for process in processes:
+    process.join()
+print([process.exitcode for process in processes])
+"""
+
+
+def test_eight_processes_on_a_new_store_all_land(process, tmp_path):
+    done = process("-W", "error::UserWarning", "-c", EIGHT)
+    assert done.out.strip() == str([0] * 8), done.err
     assert [run.info.status for run in runs_in(tmp_path / "outputs/mlflow.db")] == ["FINISHED"] * 8
 
 

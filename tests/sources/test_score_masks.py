@@ -261,6 +261,13 @@ def test_each_nifti_case_brings_its_spacing():
         read()
 
 
+def test_an_option_of_distances_turns_them_on_and_large_labels_leave_255_a_class():
+    write_all(".", "truth/a.png pred/a.png", LABELS.astype(np.uint16) * 1000)
+    assert "case/NSD" not in scored(read())
+    file = read(options={"tolerance": 2})
+    assert scored(file)["case/NSD"] == 1 and file.options["ignore_index"] is None
+
+
 def test_a_folder_of_scores():
     write("truth/a.png")
     write("pred/a.npy", np.eye(4)[GUESSES].transpose(2, 0, 1))

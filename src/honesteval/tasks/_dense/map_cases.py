@@ -56,7 +56,8 @@ class LazyMap:
         return math.prod(self.shape) * self.file.dtype.itemsize
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.read(self.file), dtype=dtype)
+        # NIfTI is in Fortran's order, which would slow down every later step.
+        return np.asarray(self.read(self.file), dtype=dtype, order="C")
 
 
 def holds_cases(file: PredictionFile) -> bool:

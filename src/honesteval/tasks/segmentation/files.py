@@ -19,6 +19,8 @@ from honesteval.tasks.segmentation import masks
 
 def read(file: PredictionFile) -> None:
     label_map, prediction_map = _label_map(file, "label_map"), _label_map(file, "prediction_map")
+    if file.options.keys() & {"tolerance", "spacing", "missed_distance"}:
+        file.options.setdefault("surface", True)  # without which they would mean nothing
     if map_cases.holds_cases(file):
         is_benchmark = label_map is not None and label_map.choice == "cityscapes"
         cases = map_cases.open_cases(file, "benchmark" if is_benchmark else "classes")

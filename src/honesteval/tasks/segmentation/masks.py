@@ -56,6 +56,8 @@ def read_cases(
         _doubt_void(seen, is_volume=cases[0].target.grid is not None)
     if not has_scores and "n_classes" not in options:
         options["n_classes"] = _declared_classes(file) or _count_classes(file, seen)
+        if options["n_classes"] > known.VOID and known.VOID not in seen.labels:
+            options.setdefault("ignore_index", None)  # 255 is just a class that does not occur
     map_cases.hand_over(
         file,
         cases,

@@ -258,7 +258,11 @@ def _two_candidates(entries: Sequence[_Entry], of: object, side: Side) -> InputE
     first, second = (entry.path for entry in entries[:2])
     remedy = f"Move one out, or give the suffix of those that are meant as {side.option}."
     if is_named(first, "labelIds") and is_named(second, "labelTrainIds"):
-        remedy = f"For Cityscapes' 19 classes, set label_map=cityscapes. Else: {remedy}"
+        key = "data.label_map" if side.option.startswith("data.") else "label_map"
+        remedy = (
+            f"For Cityscapes' 19 classes, set {key}=cityscapes. For others, give the suffix of the "
+            f"files that are meant as {side.option}."
+        )
     elif first.parent != second.parent:
         remedy = "Lay both folders out with the same subfolders, or name one subfolder."
     return InputError(f"{first} and {second} could each be the {side.noun} of {of}.\n{remedy}")

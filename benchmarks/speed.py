@@ -134,6 +134,8 @@ PARTS = {
     "intervals": script("intervals.py"),
     "segmentation": script("segmentation.py", with_peers=True),
     "multilabel": script("multilabel.py"),
+    "detection": script("detection.py", with_peers=True),
+    "surfaces": script("surfaces.py", with_peers=True),
     "scale": scale,
     "startup": startup,
     "resnet": resnet,
@@ -154,7 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("--peers", metavar="PYTHON")
     args = parser.parse_args()
     parts = args.parts or list(PARTS)
-    needs_peers = {"counts", "metrics", "segmentation"} & set(parts)
+    needs_peers = {"counts", "metrics", "segmentation", "detection", "surfaces"} & set(parts)
     python = args.peers or (peers_python() if needs_peers else None)
     for part in parts:
         PARTS[part](python)

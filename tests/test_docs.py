@@ -10,8 +10,10 @@ from helpers import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 GENERAL = (
     "README",
+    "cases",
     "configuration",
     "decisions",
+    "detection",
     "extending",
     "multilabel",
     "python",

@@ -169,6 +169,8 @@ def saved_fields(
     outputs: list[Record], targets: list[Record], batch: Batch, box_format: str | None
 ) -> Fields:
     """Without a `box_format`, the masks are read, and the boxes are those around them."""
+    # Of an image without objects, torchvision's CocoDetection gives only the id.
+    targets = [{**t, "boxes": (), "labels": ()} if list(t) == ["image_id"] else t for t in targets]
     found = _Columns(_Side(outputs, batch.ids, "detections"))
     true = _Columns(_Side(targets, batch.ids, "objects"))
     scores = found.joined("scores")

@@ -24,7 +24,7 @@ def _boxes_around(masks: Array) -> Array:
 
 
 class Detector(Segmenter):
-    """Each connected patch of ink is an object, scored by its pixels' mean probability."""
+    """Each connected patch of one digit's pixels is an object, scored by their mean probability."""
 
     def forward(self, images: Any) -> Any:
         probs = super().forward(torch.stack(list(images))).softmax(dim=1)
@@ -33,15 +33,19 @@ class Detector(Segmenter):
     def _objects(self, probs: Array) -> dict[str, Array]:
         from scipy import ndimage
 
-        # Without diagonals, or most neighbours would touch.
-        patches, count = ndimage.label(probs.argmax(axis=0))
-        masks = patches == np.arange(1, count + 1)[:, None, None]
-        masks = masks[masks.sum(axis=(1, 2)) >= _SMALLEST]
-        means = np.array([probs[1:, mask].mean(axis=1) for mask in masks]).reshape(-1, len(_DIGITS))
+        classes, found, labels, scores = probs.argmax(axis=0), [], [], []
+        for digit in range(len(_DIGITS)):
+            patches, count = ndimage.label(classes == digit + 1, np.ones((3, 3)))
+            for mask in (patches == patch for patch in range(1, count + 1)):
+                if mask.sum() >= _SMALLEST:
+                    found.append(mask)
+                    labels.append(digit)
+                    scores.append(probs[digit + 1, mask].mean())
+        masks = np.array(found, dtype=bool).reshape(-1, *classes.shape)
         return {
             "boxes": _boxes_around(masks),
-            "labels": means.argmax(axis=1),
-            "scores": means.max(axis=1),
+            "labels": np.array(labels, dtype=np.int64),
+            "scores": np.array(scores),
             "masks": masks,
         }
 

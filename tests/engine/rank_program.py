@@ -7,6 +7,7 @@ import sys
 import weakref
 from pathlib import Path
 
+import detectors
 import torch
 import torch.distributed as dist
 import torch.distributed.nn  # imported after the group is made, it would keep it for good
@@ -62,6 +63,7 @@ def counts(rank, world, folder):
     dense = he.Evaluator(he.Segmentation(3), distributed=True)
     pictures = loader_of(PIXELS, MASKS, batch_size=2)
     found["pixels"] = summary(dense.run(torch.nn.Identity(), pictures, out=folder / "pixels"))
+    detect_as_one_process_does()
     broken = X.clone()
     broken[1] = torch.nan
     try:
@@ -71,6 +73,18 @@ def counts(rank, world, folder):
     os.chdir(folder)
     found["app"] = main(["run", "evaluator.intervals=false"])
     (folder / f"{rank}.json").write_text(json.dumps(found))
+
+
+def detect_as_one_process_does():
+    loader = torch.utils.data.DataLoader(detectors.samples(), 3, collate_fn=detectors.collate)
+    together, alone = (
+        he.Evaluator(he.Detection(), intervals=False, distributed=many).run(
+            detectors.Detector(), loader
+        )
+        for many in (True, False)
+    )
+    assert detectors.twelve(together) == detectors.twelve(alone) and not together.checks
+    assert together.provenance["data"]["fingerprint"] == alone.provenance["data"]["fingerprint"]
 
 
 def own_loop(rank, world, folder):

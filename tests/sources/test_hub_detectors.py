@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from detectors import as_tensor, by_pycocotools, coco_results, saved, scene, twelve, write_coco
+from detectors import (
+    as_tensor,
+    by_pycocotools,
+    coco_results,
+    collate,
+    saved,
+    scene,
+    twelve,
+    write_coco,
+)
 from helpers import codes
 from PIL import Image
 
@@ -61,7 +70,9 @@ def tiny_resnet(transformers, stages):
 def detr(transformers, **settings):
     config = transformers.DetrConfig(
         backbone_config=tiny_resnet(transformers, [4]),
-        use_timm_backbone=False, backbone=None, use_pretrained_backbone=False,
+        use_timm_backbone=False,
+        backbone=None,
+        use_pretrained_backbone=False,
         **{f"{side}_layers": 1 for side in ("encoder", "decoder")},
         **{f"{side}_ffn_dim": 8 for side in ("encoder", "decoder")},
         d_model=16,
@@ -106,6 +117,29 @@ def test_a_detector_equals_its_own_post_processing_in_any_batch(run, transformer
     assert "normalises its pictures by itself" in run(*COCO, *HF, "data.transform.mean=0.5")
     assert "Use evaluator=detection" in run(*MASKS, *HF)
     assert "Use evaluator=detection" in run(*HF)
+
+
+def test_in_python_a_step_gives_the_same_and_the_raw_output_is_refused(cli, transformers):
+    net, processor = detr(transformers)
+    results = coco_results(
+        write_coco(n=2), own_detections(net, processor), dict(enumerate(range(4)))
+    )
+    target = {"boxes": [[0, 0, 9, 9]], "labels": [0]}
+    items = [(Image.open(f"pictures/{index}.png"), target) for index in (1, 0)]
+
+    def step(model, batch):
+        pictures, targets = batch
+        outputs = model(**processor(list(pictures), return_tensors="pt").to(model.device))
+        sizes = [(picture.height, picture.width) for picture in pictures]
+        return processor.post_process_object_detection(outputs, 0, sizes), targets
+
+    loader = torch.utils.data.DataLoader(items, 1, collate_fn=collate)
+    result = he.Evaluator(he.Detection(), step=step, intervals=False).run(net, loader, out="run")
+    assert same_boxes(result, results)
+    assert set(codes(result)) <= {"no-better-than-baseline", "absent-classes"}
+    inputs = processor(items[0][0], return_tensors="pt")
+    with pytest.raises(he.InputError, match="post_process_object_detection"):
+        he.Evaluator(he.Detection()).run(net, [{**inputs, "labels": [target]}])
 
 
 def test_boxes_span_the_padding_as_the_processor_makes_them_for_training(run, transformers):
@@ -321,7 +355,7 @@ def test_a_torchvision_detector_with_frozen_norms_loads_without_a_download(run, 
     # As it is built around pretrained weights.
     body = torchvision.mobilenet_v3_large(norm_layer=FrozenBatchNorm2d).features
     net.backbone.body = type(net.backbone.body)(body, net.backbone.body.return_layers)
-    torch.save(with_varied_classes(net).state_dict(), "w.pt")
+    torch.save(net.state_dict(), "w.pt")
     results = coco_results(write_coco(n=2), lambda p: net([as_tensor(p)])[0], {1: 2, 2: 5, 3: 9})
     model = ("model=torchvision", f"model.repo={name}", "model.checkpoint=w.pt")
     names = ("model.num_classes=4", "data.class_names=[background,red,green,blue]")

@@ -31,6 +31,7 @@ from honesteval.engine.loading.further_sets import (
 )
 from honesteval.engine.loading.input_hashes import input_of, input_of_several
 from honesteval.engine.loading.loader_pass import Loaded, LoaderPass
+from honesteval.engine.loading.object_batches import doubt_lost_crowds
 from honesteval.engine.loading.rank_split import pass_over
 from honesteval.engine.loading.sample_columns import refuse_other_length
 from honesteval.engine.model import forward
@@ -113,6 +114,7 @@ class Loop:
         if changed:
             self.saved.facts["changed_by_collation"] = changed
         _doubt_test_set(test, columns)
+        doubt_lost_crowds(test.dataset, test.first)
         self._agree_on_reading()
 
     def _run(self, name: str, loader_pass: LoaderPass, columns: Fields) -> list[Check]:

@@ -13,6 +13,7 @@ from honesteval.core.errors import listed
 from honesteval.core.predictions.hashing import content_hash
 from honesteval.core.score import Check
 from honesteval.engine.loading.loader_pass import LoaderPass
+from honesteval.engine.loading.object_batches import count_pictures
 from honesteval.engine.loading.trial_batches import TrialBatches
 from honesteval.engine.model.digests import Digests, is_quantised
 from honesteval.engine.model.forward import tensors_of
@@ -85,10 +86,15 @@ def repeatability(model: Any, step: Step, trials: TrialBatches, precision: str) 
     if gap <= tolerance and (padded := trials.padded_samples()):
         gap = _gap_to_unpadded(answer, *padded)
     if gap > tolerance:
+        remedy = (
+            "Look for statistics or a softmax over the batch axis, and for padding without an "
+            "attention mask."
+        )
+        if count_pictures(trials.batch(0, 1)):
+            remedy = "Most detectors pad a batch's pictures to one size: use a batch size of 1."
         message = (
             f"a sample's output moved by {gap:.2g} of its size when its batch mates changed, so "
-            "the numbers depend on the batch size. Look for statistics or a softmax over the "
-            "batch axis, and for padding without an attention mask."
+            f"the numbers depend on the batch size. {remedy}"
         )
         return [Check("batch-dependent-model", message)]
     return []

@@ -52,10 +52,14 @@ class HashingCollate:
             return Collated(self.collate(items), None)
         if self.input_of is None:
             return Collated(self.collate(items), len(items))
-        hashes = np.array([content_hash(self.input_of(item)) for item in items], dtype=np.uint64)
+        hashes = hashes_of_items(items, self.input_of)
         labels = [] if self.collate is default_collate else [batches.split(i)[1] for i in items]
         raw = self.collate(items)
         return Collated(raw, len(hashes), hashes, _reordered(labels, batches.split(raw)[1]))
+
+
+def hashes_of_items(items: Sequence[Any], input_of: InputOf) -> Array:
+    return np.array([content_hash(input_of(item)) for item in items], dtype=np.uint64)
 
 
 def collate_reorders(loader: DataLoader[Any], positions: Array) -> bool:

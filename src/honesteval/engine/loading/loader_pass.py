@@ -25,13 +25,14 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.core.predictions.ids import find_repeats, is_rising
 from honesteval.core.score import Check
-from honesteval.engine.loading import wrappers
+from honesteval.engine.loading import object_batches, wrappers
 from honesteval.engine.loading.input_hashes import (
     Collated,
     HashingCollate,
     InputOf,
     collate_reorders,
     hashes_of_batch,
+    hashes_of_items,
 )
 
 _UNKNOWN = Collated(None, None)[1:]  # of a batch that we did not collate
@@ -134,7 +135,7 @@ class LoaderPass:
                 if hashes is None and len(self.seen) < _TRIED_BATCHES and self._has_own_collate:
                     reordered = collate_reorders(self.loader, positions)
             if hashes is None and self.input_of is not None:
-                hashes = hashes_of_batch(self.input_of(raw), size, batches.point_ends(raw))
+                hashes = _input_hashes(raw, size, self.input_of)
             self.reordered |= reordered
             self.first = raw if self.first is None else self.first
             self.seen.append((_ids(raw, self._default_ids(positions)), positions, hashes))
@@ -280,6 +281,13 @@ class LoaderPass:
         return np.sort(ids[find_repeats(ids, content)])
 
 
+def _input_hashes(raw: Any, size: int, input_of: InputOf) -> Array:
+    if object_batches.count_pictures(raw) == size:
+        items = [object_batches.rows_of(raw, row) for row in range(size)]
+        return hashes_of_items(items, input_of)
+    return hashes_of_batch(input_of(raw), size, batches.point_ends(raw))
+
+
 def _as_positions(indices: list[Any] | None) -> Array | None:
     """A sampler may give ints, NumPy's or tensors; or keys of its own, which place no sample."""
     try:
@@ -308,7 +316,7 @@ def _without_worker_tracebacks(loader: Any) -> Iterator[Any]:
 
 def _ids(raw: Any, positions: Array) -> Array:
     field = batches.find(raw, [batches.ID_KEY])
-    field = _ids_beside_objects(raw) if field is None else field
+    field = object_batches.ids_of_pictures(raw) if field is None else field
     if field is None:
         return positions
     ids = key_column(field, "the batch's id field")
@@ -317,17 +325,3 @@ def _ids(raw: Any, positions: Array) -> Array:
             f"a batch of {len(positions):,} samples has {len(ids):,} ids.\nGive one a sample."
         )
     return ids
-
-
-def _ids_beside_objects(raw: Any) -> list[int | str] | None:
-    """A detector's targets stay a list of dicts, each of which may have its picture's id."""
-    targets = raw[1] if isinstance(raw, tuple | list) and len(raw) > 1 else None
-    if not isinstance(targets, tuple | list) or not all(map(_names_its_picture, targets)):
-        return None
-    return [target[batches.ID_KEY] for target in targets] or None
-
-
-def _names_its_picture(target: Any) -> bool:
-    has_objects = isinstance(target, dict) and "labels" in target
-    has_objects = has_objects and ("boxes" in target or "masks" in target)
-    return has_objects and isinstance(target.get(batches.ID_KEY), int | str)

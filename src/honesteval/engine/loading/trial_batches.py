@@ -7,6 +7,7 @@ import numpy as np
 from honesteval.core.arrays import to_numpy
 from honesteval.core.batches import copy_leaves, count_samples, find, map_leaves, point_ends
 from honesteval.engine.loading.loader_pass import LoaderPass
+from honesteval.engine.loading.object_batches import count_pictures, rows_of
 
 COUNT = 4
 MOST_PADDED = 32
@@ -18,11 +19,16 @@ class TrialBatches:
     def __init__(self, loader_pass: LoaderPass) -> None:
         self._pass = loader_pass
         self.items: list[Any] = []
+        most = COUNT
+        # To keep a detector from padding its pictures, people give it one at a time.
+        is_one_by_one = all(len(ids) == 1 for ids, _, _ in loader_pass.seen)
+        if is_one_by_one and count_pictures(loader_pass.first):
+            most = 1
         if loader_pass.indexed:
             seen = np.sort(np.concatenate([positions for _, positions, _ in loader_pass.seen]))
-            spread = np.unique(seen[np.linspace(0, len(seen) - 1, COUNT).astype(int)])
+            spread = np.unique(seen[np.linspace(0, len(seen) - 1, most).astype(int)])
             self.items = [loader_pass.dataset[position] for position in spread.tolist()]
-        self.count = len(self.items) or min(COUNT, count_samples(loader_pass.first))
+        self.count = len(self.items) or min(most, count_samples(loader_pass.first))
 
     def padded_samples(self) -> tuple[Any, list[Any]] | None:
         """The first batch, if it was padded under an attention mask, and its samples alone."""
@@ -41,6 +47,8 @@ class TrialBatches:
         first = self._pass.first
         if point_ends(first) is not None:
             raise ValueError("a ragged batch cannot be cut")
+        if count_pictures(first):
+            return copy_leaves(rows_of(first, slice(start, stop)))
         size = count_samples(first)
 
         def cut(value: Any) -> Any:

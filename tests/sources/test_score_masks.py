@@ -268,6 +268,11 @@ def test_an_option_of_distances_turns_them_on_and_large_labels_leave_255_a_class
     assert scored(file)["case/NSD"] == 1 and file.options["ignore_index"] is None
 
 
+def test_an_array_that_may_hold_colours_is_doubted():
+    write_all(".", "truth/a.npy pred/a.npy", np.ones((20, 20, 3), np.uint8))
+    assert "was scored as a volume" in read().doubts
+
+
 def test_a_folder_of_scores():
     write("truth/a.png")
     write("pred/a.npy", np.eye(4)[GUESSES].transpose(2, 0, 1))

@@ -76,7 +76,7 @@ def _read_arrays(file: PredictionFile) -> None:
     if "ignore_index" not in file.options and _are_black_and_white(targets):
         message = (
             "the label maps hold only 0 and 255, and pixels of 255 are ignored. If 255 is the "
-            "object, save the maps with 1 for it; if it marks no label, give ignore_index=255."
+            "object, give 'label_map={255:1}'; if it marks no label, give ignore_index=255."
         )
         doubt("ambiguous-classes", message)
     if "n_classes" not in file.options and len(file.arguments["targets"]):

@@ -43,6 +43,7 @@ def read_cases(
     options, has_scores = file.options, map_cases.kind_of(file) != "predictions"
     if label_map is not None and label_map.choice == "cityscapes" and "n_classes" not in options:
         options.setdefault("class_names", list(known.CITYSCAPES))
+    _doubt_colour_array(cases[0].target)
     seen = _survey(file, cases, label_map, prediction_map)
     if _may_be_binary(file):
         if label_map is None:
@@ -68,6 +69,17 @@ def read_cases(
 
 def _labels(own: MapFile, label_map: LabelMap | None) -> Array:
     return own.labels() if label_map is None else label_map(own.labels(), own.path)
+
+
+def _doubt_colour_array(mask: MapFile) -> None:
+    """Unlike a picture, an array does not say whether it has channels."""
+    has_channels = len(mask.shape) == 3 and mask.shape[2] in (3, 4) and min(mask.shape[:2]) > 16
+    if has_channels and mask.path.suffix.lower() == ".npy":
+        doubt(
+            "ambiguous-target",
+            f"{mask.path} has the shape {sides(mask.shape)}, and was scored as a volume. If its "
+            "last axis holds colours or one-hot classes, save one class index a pixel.",
+        )
 
 
 def _survey(

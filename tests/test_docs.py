@@ -15,6 +15,7 @@ GENERAL = (
     "decisions",
     "detection",
     "extending",
+    "models",
     "multilabel",
     "python",
     "runs",

@@ -14,6 +14,7 @@ from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.score import Check, Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.confusion import MIN_LABELS, mean_over
+from honesteval.stats.cautions import few_losses
 from honesteval.tasks.segmentation.structures import Structures, structures_of
 
 DISTANCES = ("HD95", "ASSD")
@@ -74,6 +75,12 @@ class Cases:
             classes = "1 class has" if rare == 1 else f"{rare:,} classes have"
             return f"{classes} a score in under {MIN_LABELS} cases" if rare else None
 
+        def caution(rows: Rows) -> str | None:
+            # A far, false spot hardly moves ASSD, until a case comes in which it is all there is.
+            if score == "ASSD" and few_losses(self.mean("HD95", only), rows):
+                return "a few cases have far larger distances than the rest, as their HD95 shows"
+            return rare_classes(rows)
+
         return Metric(
             f"case/{score}",
             self._definition(score),
@@ -85,7 +92,7 @@ class Cases:
                 else "no case holds a class that counts"
             ),
             count=count,
-            form=Form(losses=losses, rests_on=count, caution=rare_classes, yields_key=True),
+            form=Form(losses=losses, rests_on=count, caution=caution, yields_key=True),
         )
 
     def _scored(self, rows: Rows, score: str, only: int | None) -> tuple[Array, Array, Floats]:

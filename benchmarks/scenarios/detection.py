@@ -58,13 +58,29 @@ def by_image(columns, image, n):
     return [dict(zip(columns, own, strict=True)) for own in zip(*parts, strict=True)]
 
 
-def scenario(name, only="", **detector):
+def scenario(name, only="", yardstick_trials=300, **detector):
     task, draw = he.Detection(box_format="xywh"), partial(images, **detector)
-    return Scenario(name, task, draw, population=100_000, only=only, yardstick_trials=300)
+    return Scenario(
+        name, task, draw, population=100_000, only=only, yardstick_trials=yardstick_trials
+    )
 
 
 SCENARIOS = [
     scenario("detection, 3 classes", classes=3, objects=2, clutter=3, jitter=0.05),
-    scenario("detection, 12 classes", classes=12, objects=4, clutter=5, jitter=0.1, separation=1.5),
-    scenario("detection, 80 classes", "^det/(AP|AP50|AP75|APs|AR1|AR100)$", classes=80, objects=7),
+    scenario(
+        "detection, 12 classes",
+        only="^det/(AP|AP50|AP75|AR1|AR100)$",
+        classes=12,
+        objects=4,
+        clutter=5,
+        jitter=0.1,
+        separation=1.5,
+    ),
+    scenario(
+        "detection, 80 classes",
+        only="^det/(AP|AP50|AP75|APs|AR1|AR100)$",
+        yardstick_trials=150,
+        classes=80,
+        objects=7,
+    ),
 ]

@@ -1,26 +1,23 @@
 """The checks of a detection."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from honesteval._utils.text import counted
-from honesteval.core.arrays import Array, Floats
+from honesteval.core.arrays import Array
 from honesteval.core.errors import listed
 from honesteval.core.exhibits import Confusion
 from honesteval.core.score import Check
 from honesteval.core.weights import Rows
 from honesteval.tasks._common import class_checks
-from honesteval.tasks.detection.boxes import FORMAT_WORDS, box_overlaps, from_xywh, to_xywh
 from honesteval.tasks.detection.exhibits import names_of
 from honesteval.tasks.detection.matching import ALL
 from honesteval.tasks.detection.metrics import AT_50, CocoMetrics
+from honesteval.tasks.detection.misreadings import other_format
 from honesteval.tasks.detection.scenes import Scenes, scenes_of
 
 _TRIED_IMAGES = 200  # on which other readings of the boxes and the labels are tried
-_FEWEST = 3  # objects by which another reading must do better
-_FEWEST_BOXES = 20  # for a sign that all of them show
-_CLOSE = 0.75  # a looser fit is often kept by a misread box
 
 
 def all_checks(
@@ -29,10 +26,11 @@ def all_checks(
     """`box_format` is the one that was declared; None for masks."""
     scenes = rows.once(scenes_of)
     tried = _best_detections(scenes)
-    found = [] if box_format is None else _other_format(rows, tried, box_format)
+    found = [] if box_format is None else other_format(rows, tried, box_format)
     found += _other_labels(scenes, tried, names)
     found = found or _finds_nothing(rows, coco)
-    return found + absent_classes(rows, names) + _capped(scenes, coco.cap)
+    found += _empty_areas(scenes) + _unnamed(scenes, names) + absent_classes(rows, names)
+    return found + _capped(scenes, coco.cap)
 
 
 def _best_detections(scenes: Scenes) -> Array:
@@ -48,68 +46,6 @@ def _best_detections(scenes: Scenes) -> Array:
     return tried
 
 
-def _other_format(rows: Rows, tried: Array, declared: str) -> list[Check]:
-    scenes = rows.once(scenes_of)
-    images, true = scenes.detections.image[tried], scenes.objects
-
-    def located(detected: Floats, objects: Floats) -> int:
-        no_crowds = np.zeros(len(objects), dtype=bool)
-        pairs = box_overlaps(detected, objects, (images, true.image), no_crowds, _CLOSE)
-        return len(np.unique(pairs[1]))
-
-    detected = scenes.detections.boxes[tried]
-    as_read, sizes = located(detected, true.boxes), rows["image_size"]
-    others = {
-        f"the detections' boxes {how}": located(boxes, true.boxes)
-        for how, boxes in _other_readings(detected, declared, sizes[images])
-    } | {
-        f"the objects' boxes {how}": located(detected, boxes)
-        for how, boxes in _other_readings(true.boxes, declared, sizes[true.image])
-    }
-    best = max(others, key=others.__getitem__)
-    sign = _sign_of_both(scenes, sizes, declared)
-    if others[best] >= max(1.5 * as_read, min(as_read + _FEWEST, len(true.image)), 1):
-        sign = (
-            f"with {best}, {counted(others[best], 'object')} of those tried would be closely "
-            f"located, and as they were read, {as_read:,} are"
-        )
-    if sign is None:
-        return []
-    remedy = "Give both in pixels of the annotated image, and declare their box_format."
-    return [Check("box-format", f"box_format is {declared}, but {sign}. {remedy}")]
-
-
-def _other_readings(boxes: Floats, declared: str, sizes: Array) -> Iterator[tuple[str, Floats]]:
-    """`sizes` are the height and the width of each box's image, or 0."""
-    given = from_xywh(boxes, declared)
-    for other, words in FORMAT_WORDS.items():
-        if other != declared:
-            yield f"read as {other} ({words})", to_xywh(given, other)
-        if sizes.all() and np.abs(given).max(initial=0) < 2:
-            scaled = given * sizes[:, [1, 0, 1, 0]]
-            yield f"read as {other} in fractions of the image", to_xywh(scaled, other)
-    yield "read with y before x", boxes[:, [1, 0, 3, 2]]
-
-
-def _sign_of_both(scenes: Scenes, sizes: Array, declared: str) -> str | None:
-    """What shows even where both sides are misread alike, and so still fit each other."""
-    for side, boxes in (("detections", scenes.detections.boxes), ("objects", scenes.objects.boxes)):
-        if len(boxes) and boxes.any() and np.abs(boxes).max() < 2:
-            return f"the {side}' boxes are all below 2, like fractions of the image"
-    boxes = scenes.objects.boxes
-    if len(boxes) < _FEWEST_BOXES:
-        return None
-    given = from_xywh(boxes, declared)
-    size = sizes[scenes.objects.image][:, ::-1]
-    if size.all():
-        is_outside = (boxes[:, :2] + boxes[:, 2:] > 1.05 * size) | (boxes[:, :2] < -0.05 * size)
-        if (share := is_outside.any(axis=1).mean()) > 0.2:
-            return f"{share:.0%} of the objects' boxes reach well beyond their image"
-    elif declared != "xyxy" and (given[:, 2:] > given[:, :2]).all():
-        return "every object's last two numbers exceed its first two, as two corners do"
-    return None
-
-
 def _other_labels(scenes: Scenes, tried: Array, names: Mapping[int, str]) -> list[Check]:
     """By the best detection on each object, whatever its class."""
     pairs = scenes.overlaps(tried, 0.5, same_class=False)
@@ -121,14 +57,17 @@ def _other_labels(scenes: Scenes, tried: Array, names: Mapping[int, str]) -> lis
     right = int((steps == 0).sum())
     for step, words in ((1, "above"), (-1, "below")):
         shifted = int((steps == step).sum())
-        if shifted >= max(2 * right, min(right + _FEWEST, len(steps)), len(steps) / 4, 1):
+        is_beyond_luck = shifted - right >= 2 * np.sqrt(shifted + right) > 0
+        if is_beyond_luck and shifted >= max(2 * right, len(steps) / 4):
             message = (
                 f"of {counted(len(steps), 'object')} that were located, {shifted:,} got the label "
                 f"one {words} their own, and {right:,} their own. Number the model's classes as "
                 "the annotations do: one of them may count from 0, or have a background class."
             )
             return [Check("label-shift", message)]
-    if right >= 0.5 * len(steps):
+    # The search for a relabelling is spared unless some class is mostly called by another name.
+    wrong, hits = (np.bincount(true, own) for own in (steps != 0, steps == 0))
+    if wrong[wrong > hits].sum() <= 0.02 * len(steps):
         return []
     class_names = names_of(scenes.classes, names)
     fit, rest = (Confusion.of(true[half::2], given[half::2], class_names) for half in (0, 1))
@@ -138,13 +77,40 @@ def _other_labels(scenes: Scenes, tried: Array, names: Mapping[int, str]) -> lis
 
 def _finds_nothing(rows: Rows, coco: CocoMetrics) -> list[Check]:
     by_class = coco.class_ap(rows.observed, ALL, AT_50)[0]
-    if np.isnan(by_class).all() or np.nanmax(by_class) >= 0.02:
+    known = by_class[~np.isnan(by_class)]
+    # Among many classes, a rare one is hit by luck.
+    if not len(known) or (known.max() >= 0.02 and known.mean() >= 0.005):
         return []
     message = (
-        "no class has an AP50 of 0.02. Check the checkpoint and the preprocessing, and that the "
-        "detections are in pixels of the annotated image, not of a resized one."
+        f"AP50 is only {known.mean():.4f}. Check the checkpoint and the preprocessing, and that "
+        "the detections are in pixels of the annotated image, not of a resized one."
     )
     return [Check("no-better-than-baseline", message)]
+
+
+def _empty_areas(scenes: Scenes) -> list[Check]:
+    boxes, areas = scenes.objects.boxes, scenes.objects.areas
+    empty = np.count_nonzero((areas <= 1) & (boxes[:, 2] * boxes[:, 3] > 32**2))
+    if empty <= 0.01 * len(areas):
+        return []
+    message = (
+        f"{counted(int(empty), 'object')} have a large box and an area of at most 1, so they count "
+        "as small. Give areas in pixels, or leave them out."
+    )
+    return [Check("ambiguous-columns", message)]
+
+
+def _unnamed(scenes: Scenes, names: Mapping[int, str]) -> list[Check]:
+    """Names that count from 0 for labels that count from 1 would each go to the wrong class."""
+    labels = scenes.classes[np.unique(scenes.objects.label)]
+    if not names or list(names) != list(range(len(names))) or labels.max(initial=0) < len(names):
+        return []
+    message = (
+        f"class_names names the labels 0 to {len(names) - 1:,}, and the objects have the labels "
+        f"{labels.min():,} to {labels.max():,}, so the names may be on the wrong classes. Name the "
+        "background too, or give a dict from label to name."
+    )
+    return [Check("ambiguous-classes", message)]
 
 
 def absent_classes(rows: Rows, names: Mapping[int, str]) -> list[Check]:

@@ -100,7 +100,9 @@ def incomparable(a: Result, b: Result, key: str) -> str | None:
     if part := next((part for part in ours if ours[part] != theirs[part]), None):
         return f"its definitions differ in their {part}: {ours[part]!r} and {theirs[part]!r}"
     sizes = [len(recorded(run.provenance, "data.classes") or ()) for run in (a, b)]
-    if first.definition.averaging == "macro" and sizes[0] != sizes[1]:
+    is_over_others = first.definition.averaging == "macro" and sizes[0] != sizes[1]
+    # A mean over objects' classes is over those that are labelled, however many have names.
+    if is_over_others and Run.of(a).plan.task.target_kind != "objects":
         return f"it is a mean over {sizes[0]:,} classes in one run and {sizes[1]:,} in the other"
     if first.value is None or second.value is None:
         return f"it has no value in a run ({first.reason or second.reason})"

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from honesteval._utils.files import PathLike
-from honesteval._utils.text import counted
 from honesteval.core.arrays import Array, Floats
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.sources.files import unpacking
 
 MAX_BYTES = 4 * unpacking.GIB
+_FARTHEST = 1e15  # of a coordinate
 Id = int | str
 
 
@@ -30,7 +30,7 @@ class Entry(msgspec.Struct, gc=False):
     bbox: tuple[float, ...] | None = None
     score: float | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")  # parsed only if masks are scored
 
 
@@ -119,6 +119,13 @@ class Annotations:
             for own in sorted(content.categories, key=lambda own: own.id)
         }
         self._objects = self._sorted(content.annotations, self.path)
+        if "neg_category_ids" in content.images[0]:
+            doubt(
+                "ambiguous-target",
+                f"{self.path} is in LVIS's format, where an image is labelled for only some "
+                "classes. By COCO's rules, detections of the others count as false, so AP is "
+                "lower than LVIS's own. Score it with the lvis package.",
+            )
 
     def columns(self) -> dict[str, Array]:
         """The plain fields that every image has, for groups and slices."""
@@ -135,8 +142,9 @@ class Annotations:
         objects = self._objects
         areas = objects.numbers("area")
         objects.refuse(areas < 0, "has a negative area.\nCorrect it.")
-        is_crowd = objects.numbers("iscrowd") == 1
-        columns: dict[str, Any] = {"labels": objects.labels, "iscrowd": is_crowd}
+        crowds = np.nan_to_num(objects.numbers("iscrowd"))
+        objects.refuse((crowds != 0) & (crowds != 1), "has another iscrowd than 0 or 1.\nGive one.")
+        columns: dict[str, Any] = {"labels": objects.labels, "iscrowd": crowds == 1}
         if with_masks:
             columns["masks"] = objects.masks()
         else:
@@ -152,26 +160,16 @@ class Annotations:
         if not np.isnan(areas).all():
             objects.refuse(np.isnan(areas), "has no area, and others do.\nGive all or none one.")
             columns["area"] = areas
-            self._doubt_empty_areas(areas)
         by_image = zip(*map(objects.by_image, columns.values()), strict=True)
         return [
             {
                 **dict(zip(columns, own, strict=True)),
                 "box_format": "xywh",
+                "read_from": str(self.path),  # for errors to name
                 "image_size": (image.height, image.width) if image.height and image.width else None,
             }
             for image, own in zip(self.images, by_image, strict=True)
         ]
-
-    def _doubt_empty_areas(self, areas: Floats) -> None:
-        boxes = self._objects.boxes
-        empty = np.count_nonzero((areas <= 1) & (boxes[:, 2] * boxes[:, 3] > 32**2))
-        if empty > 0.01 * len(areas):
-            doubt(
-                "ambiguous-columns",
-                f"{counted(int(empty), 'object')} of {self.path} have a large box and an area of "
-                "at most 1, so they count as small. Give areas in pixels, or leave them out.",
-            )
 
     def results(self, path: PathLike) -> Entries:
         """A list of results; or annotations with scores, as some tools save their predictions."""
@@ -244,7 +242,13 @@ def _boxes(entries: Sequence[Entry], path: Path) -> Floats:
     if set(map(len, boxes)) - {4}:
         place = next(at for at, box in enumerate(boxes) if len(box) != 4)
         raise _faulty(path, entries, place, "has no box.\nGive [x, y, width, height].")
-    return np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(boxes)).reshape(-1, 4)
+    table = np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(boxes)).reshape(-1, 4)
+    if not (is_sound := np.abs(table) < _FARTHEST).all():
+        is_bad = ~is_sound.all(axis=1) & ~np.isnan(table).all(axis=1)
+        if is_bad.any():
+            fault = "has a box that is not finite, or is far beyond any image.\nCorrect it."
+            raise _faulty(path, entries, int(is_bad.argmax()), fault)
+    return table
 
 
 def _id_column(images: Sequence[_Image], path: Path) -> Array:

@@ -75,9 +75,9 @@ def _detections(results: Entries, box_format: str, with_masks: bool) -> list[dic
         results.refuse(~has_box, "has no bbox, and others do.\nGive all or none one.")
     elif not with_masks:
         columns["boxes"], columns["area"] = _around_masks(results)
-    own_format = {} if has_box.all() else {"box_format": "xywh"}
+    shared = {"read_from": str(results.path)} | ({} if has_box.all() else {"box_format": "xywh"})
     by_image = zip(*map(results.by_image, columns.values()), strict=True)
-    return [dict(zip(columns, own, strict=True)) | own_format for own in by_image]
+    return [dict(zip(columns, own, strict=True)) | shared for own in by_image]
 
 
 def _around_masks(results: Entries) -> tuple[Array, Array]:
@@ -89,7 +89,7 @@ def _around_masks(results: Entries) -> tuple[Array, Array]:
             "Give each one of them; keypoints and captions are not scored."
         ) from error
     doubt(
-        "box-format",
+        "ambiguous-columns",
         f"{results.path} has masks and no boxes, so the boxes around its masks were scored. To "
         "score the masks, set iou_type=segm.",
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from honesteval._utils.text import counted
 from honesteval.core import batches
 from honesteval.core.arrays import Array, Fields, Floats, ragged, to_numpy
 from honesteval.core.errors import InputError, listed, sample_name
@@ -16,7 +17,7 @@ from honesteval.tasks.detection.boxes import FORMAT_WORDS, to_xywh
 from honesteval.tasks.detection.scenes import LEAST_OVERLAP
 
 Record = Mapping[str, Any]
-_LARGEST = 1e15  # of a coordinate, an area or a label
+_LARGEST = 1e15  # of a coordinate or a label
 _HUGGING_FACE = (
     "the model returned logits and pred_boxes, which only its own image processor can read.\n"
     "Use model=hf_image; or pass a step= that calls its post_process_object_detection with "
@@ -30,9 +31,12 @@ def by_image(value: Any, n: int, what: str) -> list[Record]:
         if "pred_boxes" in value and "logits" in value:
             raise InputError(_HUGGING_FACE)
         columns = {key: own for key, own in value.items() if _has_length(own, n)}
-        if "labels" in columns:
-            return [{key: own[row] for key, own in columns.items()} for row in range(n)]
-        found = f"one dict of {listed(value)}"
+        shared = {key: own for key, own in value.items() if isinstance(own, str)}
+        # An optional entry of another length must not pass for a missing one.
+        misfits = [key for key in ("iscrowd", "area") if key in value and key not in columns]
+        if "labels" in columns and not misfits:
+            return [shared | {key: own[row] for key, own in columns.items()} for row in range(n)]
+        found = f"one dict of {listed(value)}, not each with a row an image"
     elif _has_length(value, n) and all(isinstance(item, Mapping) for item in value):
         return list(value)
     elif isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
@@ -41,14 +45,20 @@ def by_image(value: Any, n: int, what: str) -> list[Record]:
     else:
         found = f"a {type(value).__name__}"
     raise InputError(
-        f"the {what} of {n:,} images are {found}.\nGive a list with a dict for each image, as "
-        "torchvision has them: boxes, labels and, for detections, scores."
+        f"the {what} of {counted(n, 'image')} are {found}.\nGive a list with a dict for each "
+        "image, as torchvision has them: boxes, labels and, for detections, scores."
     )
 
 
 def _has_length(value: Any, n: int) -> bool:
     is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     return is_sequence and len(value) == n
+
+
+def _named(sample_id: Any, *records: Record) -> str:
+    """With the files that its records were read from, if they say."""
+    files = [str(record["read_from"]) for record in records if "read_from" in record]
+    return sample_name(sample_id) + (f" in {' and '.join(files)}" if files else "")
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class _Side:
     noun: str
 
     def of(self, row: int) -> str:
-        return f"the {self.noun} of {sample_name(self.ids[row])}"
+        return f"the {self.noun} of {_named(self.ids[row], self.records[row])}"
 
     def entry(self, row: int, key: str) -> Any:
         record = self.records[row]
@@ -68,13 +78,16 @@ class _Side:
             remedy = f"Give {key!r}, which is empty for an image without {self.noun}."
             if key == "boxes" and "masks" in record:
                 remedy = 'To score the masks, set iou_type="segm".'
-            raise InputError(
-                f"{self.of(row)} have no {key!r}, only {listed(map(repr, record))}.\n{remedy}"
-            )
+            others = listed(repr(name) for name, own in record.items() if own is not None)
+            raise InputError(f"{self.of(row)} have no {key!r}, only {{{others}}}.\n{remedy}")
         return record[key]
 
     def numbers(self, row: int, key: str, shape: tuple[int, ...] | None = None) -> Array:
-        values = to_numpy(self.entry(row, key))
+        given = self.entry(row, key)
+        try:
+            values = to_numpy(given)
+        except InputError:  # rows of several lengths
+            values = ragged(given) if isinstance(given, list | tuple) else np.array(None)
         if shape is None:
             shape = (values.size,) if values.ndim == 1 else (-1,)
         if values.shape == shape and values.dtype.kind in "biuf":
@@ -118,7 +131,8 @@ class _Columns:
         if bad.any():
             place = int(bad.argmax())
             row = int(np.searchsorted(self._ends, place, side="right"))
-            shown = np.round(values[place], 4).tolist()
+            with np.errstate(over="ignore"):
+                shown = np.round(values[place], 4).tolist()
             raise InputError(f"one of {self.side.of(row)} has the {what} {shown}.\n{remedy}")
 
     def boxes(self, box_format: str) -> Floats:
@@ -152,14 +166,14 @@ class _Columns:
     def areas(self, measured: Floats) -> Floats:
         """Those that are given, as COCO's annotations have their own; else the `measured` ones."""
         areas = self.joined("area", self.by_image(measured).__getitem__)
-        self.refuse(~((areas >= 0) & np.isfinite(areas)), areas, "area", "Give it in pixels.")
+        self.refuse(~((areas >= 0) & (areas < _LARGEST**2)), areas, "area", "Give it in pixels.")
         return areas
 
 
 def _format_of(record: Record, declared: str) -> str:
     """A record may declare its own, and torchvision's BoundingBoxes do."""
     of_tensor = getattr(getattr(record["boxes"], "format", None), "name", None)
-    box_format = str(record.get("box_format") or of_tensor or declared).lower()
+    box_format = str(record.get("box_format", of_tensor or declared)).lower()
     if box_format not in FORMAT_WORDS:
         raise InputError(f"boxes as {box_format} are not read.\nGive {listed(FORMAT_WORDS)}.")
     return box_format
@@ -171,6 +185,7 @@ def saved_fields(
     """Without a `box_format`, the masks are read, and the boxes are those around them."""
     # Of an image without objects, torchvision's CocoDetection gives only the id.
     targets = [{**t, "boxes": (), "labels": ()} if list(t) == ["image_id"] else t for t in targets]
+    _refuse_other_images(outputs, targets, batch.ids)
     found = _Columns(_Side(outputs, batch.ids, "detections"))
     true = _Columns(_Side(targets, batch.ids, "objects"))
     scores = found.joined("scores")
@@ -183,7 +198,8 @@ def saved_fields(
     if box_format is None:
         true_masks = true.run_lengths(sizes)
         found_masks = found.run_lengths(sizes)
-        sizes = list(map(_size_of_masks, found_masks, true_masks, sizes, batch.ids))
+        names = map(_named, batch.ids, targets, outputs)
+        sizes = list(map(_size_of_masks, found_masks, true_masks, sizes, names))
         fields["overlaps"] = ragged(
             masks.mask_overlaps(*of_image, LEAST_OVERLAP)
             for of_image in zip(found_masks, true_masks, fields["iscrowd"], strict=True)
@@ -203,17 +219,28 @@ def saved_fields(
     }
 
 
+def _refuse_other_images(outputs: list[Record], targets: list[Record], ids: Array) -> None:
+    """Detections and targets are paired by position, even where both say which image they mean."""
+    for output, target, sample_id in zip(outputs, targets, ids, strict=True):
+        found, true = _given_id(output), _given_id(target)
+        if None not in (found, true) and found != true:
+            raise InputError(
+                f"the detections of {sample_name(sample_id)} have the image_id {found!r}, and its "
+                f"objects {true!r}.\nGive both in one order, with a dict for every image."
+            )
+
+
 def _around(by_image: list[list[masks.Rle]]) -> tuple[Floats, Floats]:
     return masks.boxes_and_areas([mask for own in by_image for mask in own])
 
 
 def _size_of_masks(
-    found: list[masks.Rle], true: list[masks.Rle], known: masks.Size | None, sample_id: Any
+    found: list[masks.Rle], true: list[masks.Rle], known: masks.Size | None, name: str
 ) -> masks.Size | None:
     sizes = list(dict.fromkeys(tuple(mask["size"]) for mask in (*true, *found)))
     if len(sizes) > 1:
         raise InputError(
-            f"the masks of {sample_name(sample_id)} have the sizes {listed(sizes)}.\nGive the "
+            f"the masks of {name} have the sizes {listed(sizes)}.\nGive the "
             "predicted and the true masks at one size, that of the annotated image."
         )
     return sizes[0] if sizes else known
@@ -226,20 +253,32 @@ def _image_sizes(targets: list[Record], batch: Batch) -> list[masks.Size | None]
         size = target.get("image_size")
         if size is None:
             size = getattr(target.get("boxes"), "canvas_size", None)
-        if size is not None and not (_has_length(size, 2) and 0 < min(size) <= max(size) < 2**31):
+        if size is not None and not _is_size(size):
             raise InputError(
-                f"the image_size of {sample_name(sample_id)} is {size!r:.60}.\n"
+                f"the image_size of {_named(sample_id, target)} is {size!r:.60}.\n"
                 "Give (height, width)."
             )
         sizes.append(None if size is None else (int(size[0]), int(size[1])))
     return sizes
 
 
-def _image_id(target: Record) -> int:
-    """It orders detections of equal score. Without one, the sample's id does."""
-    given = target.get("image_id", 0)
+def _is_size(size: Any) -> bool:
+    try:
+        return _has_length(size, 2) and all(1 <= int(side) < 2**31 for side in size)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _given_id(record: Record) -> float | str | None:
+    given: Any = record.get("image_id")
     if getattr(given, "shape", None) in ((), (1,)):
         given = given.item()
+    return given if isinstance(given, int | float | str) else None
+
+
+def _image_id(target: Record) -> int:
+    """It orders detections of equal score. Without one, the sample's id does."""
+    given = _given_id(target)
     return given if isinstance(given, int) and abs(given) < 2**63 else 0
 
 

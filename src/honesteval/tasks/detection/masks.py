@@ -10,8 +10,9 @@ from honesteval.core.errors import InputError
 
 Rle = dict[str, Any]  # "size" as [height, width], and compressed "counts"
 Size = tuple[int, int]
-_MOST_PIXELS = 2**31 - 1  # pycocotools counts them in 32 bits
-_OVERHANG = 4  # how many image sizes a polygon may reach; its outline is drawn point by point
+_MOST_PIXELS = 2**29 - 1  # pycocotools garbles the code of longer runs
+_OVERHANG = 4  # how many image sizes a polygon may reach
+_LONGEST_OUTLINE = 2**22  # in pixels; pycocotools keeps five points for each
 
 
 def run_lengths(masks: Any, size: Size | None, what: str) -> list[Rle]:
@@ -31,17 +32,31 @@ def _one(mask: Any, size: Size | None, what: str) -> Rle:
         return _checked_rle(mask, what)
     if hasattr(mask, "shape"):
         return _encoded(mask[None], what)[0]
+    if _is_listed_map(mask, size):
+        return _encoded(to_numpy([mask]), what)[0]
     return _of_polygons(mask, size, what)
+
+
+def _is_listed_map(mask: Any, size: Size | None) -> bool:
+    """Its rows would pass for polygons that enclose nothing."""
+    if size is None or not isinstance(mask, list) or len(mask) != size[0]:
+        return False
+    return all(isinstance(row, list) and len(row) == size[1] for row in mask)
 
 
 def _encoded(masks: Any, what: str) -> list[Rle]:
     from pycocotools import mask as coco
 
     masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
-    if masks.ndim != 3 or 0 in masks.shape:
+    is_numbers = getattr(masks.dtype, "kind", "f") in "biuf"
+    if masks.ndim != 3 or not is_numbers or not 0 < masks.shape[1] * masks.shape[2] <= _MOST_PIXELS:
         raise InputError(
-            f"the masks of {what} have shape {tuple(masks.shape)}.\nGive (k, H, W), a map for each."
+            f"the masks of {what} have shape {tuple(masks.shape)} and type {masks.dtype}.\n"
+            "Give (k, H, W), a map of booleans for each, of under 2²⁹ pixels."
         )
+    if "int" in str(masks.dtype):
+        masks = to_numpy(masks)
+        _refuse_several_values(masks, what)
     if "float" in str(masks.dtype):
         low, high = float(masks.min()), float(masks.max())
         if not 0 <= low <= high <= 1.001:
@@ -51,6 +66,16 @@ def _encoded(masks: Any, what: str) -> list[Rle]:
             )
     binary = to_numpy(masks > 0.5)  # on their device, so that a byte a pixel is copied
     return coco.encode(np.asfortranarray(binary.transpose(1, 2, 0)).view(np.uint8))
+
+
+def _refuse_several_values(masks: Array, what: str) -> None:
+    """Those are shades, the ids of several instances, or the corners of a polygon."""
+    for mask in masks if masks.max() > 1 else ():
+        if ((mask > 0) & (mask < mask.max())).any():
+            raise InputError(
+                f"a mask of {what} holds several values, {mask[mask > 0].min()} to {mask.max()}.\n"
+                "Give booleans, a map for each instance; or polygons as lists."
+            )
 
 
 def _checked_rle(rle: Mapping[str, Any], what: str) -> Rle:
@@ -66,10 +91,15 @@ def _checked_rle(rle: Mapping[str, Any], what: str) -> Rle:
         is_whole = False
     if not (is_whole and height > 0 and 0 < height * width <= _MOST_PIXELS):
         raise InputError(
-            f"a mask of {what} is no valid RLE: its counts must add up to its size, "
-            "[height, width].\nEncode it with pycocotools.mask.encode."
+            f"a mask of {what} is no valid RLE: its counts must add up to its size, [height, "
+            "width], of under 2²⁹ pixels.\nEncode it with pycocotools.mask.encode."
         )
-    if isinstance(counts, bytes):
+    if not runs[1:].all():
+        # pycocotools stops comparing two masks where both have a run of no length.
+        edges, times = np.unique(np.cumsum(runs), return_counts=True)
+        edges = np.append(edges[:-1][times[:-1] % 2 == 1], edges[-1])
+        runs = np.diff(edges, prepend=0)
+    elif isinstance(counts, bytes):
         return {"size": [height, width], "counts": counts}
     return coco.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
 
@@ -82,8 +112,8 @@ def _decompressed(counts: bytes) -> Array:
     ends = np.flatnonzero(codes < 32)
     lengths = np.diff(ends, prepend=-1)
     starts = ends - lengths + 1
-    if lengths.max() > 7:
-        raise ValueError("a run beyond 32 bits")
+    if lengths.max() > 6:
+        raise ValueError("a run beyond 30 bits")
     places = np.arange(len(codes)) - np.repeat(starts, lengths)
     runs = np.add.reduceat((codes & 31) << (5 * places), starts)
     runs -= (codes[ends] >> 4) << (5 * lengths)  # the highest bit is the sign
@@ -102,10 +132,11 @@ def _of_polygons(polygons: Any, size: Size | None, what: str) -> Rle:
         )
     try:
         outlines = [np.array(polygon, dtype=np.float64) for polygon in polygons]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         outlines = []
     reach = _OVERHANG * max(size)
-    if not outlines or not all(_is_outline(points, reach) for points in outlines):
+    are_corners = len(outlines) > 2 and all(points.size == 2 for points in outlines)
+    if are_corners or not outlines or not all(_is_outline(points, reach) for points in outlines):
         raise InputError(
             f"a mask of {what} is missing, or is no list of polygons within the image.\n"
             "Give each as [[x1, y1, x2, y2, x3, y3, ...]], or as an RLE."
@@ -118,7 +149,10 @@ def _of_polygons(polygons: Any, size: Size | None, what: str) -> Rle:
 
 
 def _is_outline(points: Floats, reach: float) -> bool:
-    return points.ndim == 1 and len(points) % 2 == 0 and bool((np.abs(points) <= reach).all())
+    if points.ndim != 1 or len(points) % 2 or not (np.abs(points) <= reach).all():
+        return False
+    is_short = len(points) * reach <= _LONGEST_OUTLINE
+    return is_short or bool(np.abs(points[2:] - points[:-2]).sum() <= _LONGEST_OUTLINE)
 
 
 def boxes_and_areas(masks: Sequence[Rle]) -> tuple[Floats, Floats]:

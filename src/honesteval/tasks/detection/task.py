@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Ge, MinLen
 
 from honesteval.core.arrays import Fields
-from honesteval.core.errors import unknown
+from honesteval.core.errors import InputError, unknown
 from honesteval.core.exhibits import Figure, Table
 from honesteval.core.metric import Metric
 from honesteval.core.reading import Batch
@@ -110,6 +110,8 @@ class Detection(Task):
             number = key.removeprefix(_OF_CLASS)
             if key not in labels and not (key.startswith(_OF_CLASS) and number.isdecimal()):
                 raise unknown("metric of detection", key, labels or [f"{_OF_CLASS}LABEL"])
+            if list(self._names.values()).count(number) > 1:
+                raise InputError(f"several classes are called {number!r}.\nAsk for one by label.")
             label = labels[key] if key in labels else int(number)
             metrics[key] = self._coco.ap(key, ALL, EVERY_THRESHOLD, only=label)
         return list(metrics.values())

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from honesteval.core.arrays import Array, Floats, to_numpy
+from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed, sample_name
 from honesteval.core.reading import Batch
 from honesteval.core.score import Check
@@ -23,7 +24,12 @@ _EITHER_ORDER = Check(
 
 
 def labels_and_spacings(target: Any) -> tuple[Any, Any]:
-    """A dict of targets holds the maps and each case's own spacing; else that is None."""
+    """A dict of targets, or one a case, holds maps and their own spacing; else that is None."""
+    is_listing = isinstance(target, list | tuple) or getattr(target, "dtype", None) == np.dtype("O")
+    if is_listing and len(target) and all(isinstance(case, Mapping) for case in target):
+        maps, spacings = zip(*map(labels_and_spacings, target), strict=True)
+        is_given = any(own is not None for own in spacings)
+        return list(maps), spacings if is_given else None
     if not isinstance(target, Mapping):
         return target, None
     if "labels" not in target:
@@ -45,7 +51,28 @@ def each_spacing(spacings: Any, batch: Batch) -> list[Floats]:
             batch.settle("spacing_by", "axis" if by_axis else "case")
         if by_axis:
             spacings = to_numpy(spacings).T
-    return [to_numpy(own).astype(np.float64) for own in by_unit(spacings, n, "spacings")]
+    return list(map(_sizes, by_unit(spacings, n, "spacings"), batch.ids))
+
+
+def _sizes(spacing: Any, sample_id: Any) -> Floats:
+    sizes = to_numpy(spacing)
+    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
+        raise InputError(
+            f"the spacing of {sample_name(sample_id)} is {sizes.tolist()!r:.60}.\nGive each case "
+            "a number for each axis of its labels; for one spacing, set the task's."
+        )
+    return sizes.astype(np.float64)
+
+
+def doubt_one_hot(labels: Array, n_classes: int) -> None:
+    """Such maps pass for a volume of two classes, whose first or last axis is short."""
+    for axis in (0, -1) if labels.ndim > 2 else ():
+        if labels.shape[axis] == n_classes and labels.max() == 1 and (labels.sum(axis) == 1).all():
+            doubt(
+                "ambiguous-target",
+                "the labels and the predictions look one-hot, and were scored as volumes of the "
+                "classes 0 and 1. Give one class index a pixel: their argmax.",
+            )
 
 
 @dataclass(frozen=True)
@@ -83,6 +110,12 @@ class Surfaces:
             raise InputError(
                 f"the spacing is {spacing.tolist()}, and the labels of {name} have shape {shape}."
                 "\nGive a positive size for each of their axes, in the same order."
+            )
+        if 1 in shape and len(shape) > 2:
+            doubt(
+                "ambiguous-target",
+                "the labels have an axis of length 1, and outside the array is background, so "
+                "every voxel counts as surface. For outlines in the plane, remove that axis.",
             )
         return spacing
 

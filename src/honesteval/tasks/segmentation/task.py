@@ -234,8 +234,8 @@ class Segmentation(TaskWithClassMeans):
 
     def read(self, output: Any, target: Any, batch: Batch) -> dict[str, list[Any]]:
         target, spacings = structures.labels_and_spacings(target)
-        if spacings is None and self.surface:
-            spacings = find(batch.raw, [SPACING])
+        if spacings is None:
+            spacings = self._spacing_in(batch)
         # An OOD set's labels are ignored, but label maps still give the size to resize to.
         has_maps = batch.labelled or any(leaf.ndim > 1 for leaf in leaves(target))
         as_labelled = dataclasses.replace(batch, role=TEST) if has_maps else batch
@@ -259,6 +259,18 @@ class Segmentation(TaskWithClassMeans):
             )
         return fields | self._own_spacing(spacings, given.batch)
 
+    def _spacing_in(self, batch: Batch) -> Any:
+        """Saved maps may be rescored with `surface`. Until then, the key may mean anything."""
+        if not self.surface and self.save == "summary":
+            return None
+        spacings = find(batch.raw, [SPACING])
+        if self.surface or spacings is None:
+            return spacings
+        try:
+            return structures.each_spacing(spacings, batch)
+        except InputError:
+            return None
+
     def _own_spacing(self, spacings: Any, batch: Batch) -> dict[str, list[Any]]:
         if spacings is None or not batch.labelled:
             return {}
@@ -279,6 +291,8 @@ class Segmentation(TaskWithClassMeans):
             values = list(map(layout.classes_first, outputs, labels, batch.ids))
         elif batch.labelled and not self.ensemble:
             values = list(map(inputs.label_map, outputs, labels, batch.ids))
+            if labels[0] is not None:
+                structures.doubt_one_hot(labels[0], self.n_classes)
         else:
             raise InputError(
                 f"the output for {sample_name(batch.ids[0])} is a label map, and OOD sets and "
@@ -388,6 +402,13 @@ class Segmentation(TaskWithClassMeans):
             where = "" if name == TEST else f"in the {name} set, "
             for check in self._cases.missed_structures(sets.rows(name), self.names):
                 found.append(Check(check.code, where + check.message))
+            is_unlike = (SPACING in sets.rows(name)) != (SPACING in sets.test)
+            if is_unlike and self.surface and self.spacing is None:
+                message = (
+                    f"only one of the test set and the {name} set has a spacing, so the other's "
+                    "distances are in voxels. Give the batches of both their spacing."
+                )
+                found.append(Check("ambiguous-target", message))
         return found
 
     def slice_checks(self, rows: Rows) -> list[Check]:

@@ -5,7 +5,9 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from helpers import codes
 
 import honesteval as he
 from honesteval.app.hydra.arguments import BUILT_IN
@@ -42,6 +44,23 @@ def test_a_kept_run_keeps_its_fitted_threshold_and_its_files(cli):
     samples, threshold = result.samples(), result.metrics["post/decision_threshold"].value
     assert samples["file"].tolist() == [f"scans/{index:03d}.png" for index in range(90)]
     assert (samples["predicted"] == "1").tolist() == (samples["probability"] > threshold).tolist()
+
+
+def test_a_kept_run_of_masks_answers_for_another_cap(cli):
+    assert json.loads(cli("verify", KEPT / "detection_masks", "--json").out)["problems"] == []
+    result = he.load(KEPT / "detection_masks")
+    capped = he.rescore(result, max_detections=(1,)).metrics
+    assert capped["det/AR1"].value == pytest.approx(result.metrics["det/AR1"].value)
+    assert 0 < capped["det/AP"].value < result.metrics["det/AP"].value
+
+
+def test_a_kept_run_of_cases_answers_for_a_missed_distance(cli):
+    assert json.loads(cli("verify", KEPT / "cases", "--json").out)["problems"] == []
+    result, structures = he.load(KEPT / "cases"), pd.read_csv(KEPT / "cases" / "per_case.csv")
+    again = he.rescore(result, missed_distance=20)
+    wanted = structures.fillna(20).groupby("class").HD95.mean().mean()
+    assert again.metrics["case/HD95"].value == pytest.approx(wanted)
+    assert "missed-structures" in set(codes(result)) - set(codes(again))
 
 
 def test_a_result_and_tasks_that_the_first_release_pickled_load():

@@ -1,0 +1,69 @@
+task:
+  name: segmentation
+  n_classes: 4
+  class_names:
+  - air
+  - liver
+  - kidney
+  - spleen
+  absent_classes: skip
+  ignore_index: 255
+  output: logits
+  class_axis: null
+  exclude_classes: []
+  n_bins: 15
+  metric_subsampling_rate: 1.0
+  ensemble: false
+  ood_labels: false
+  ood_criterion: msp
+  save: summary
+  surface: true
+  spacing: null
+  tolerance:
+  - 1.0
+  - 2.0
+  - 1.5
+  - 1.0
+  missed_distance: null
+  background: auto
+metrics: []
+intervals: false
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+- ood-criterion
+- ambiguous-output
+- ambiguous-target
+- ambiguous-weights
+- ambiguous-columns
+- ambiguous-rows
+- ambiguous-classes
+- ambiguous-split
+- other-network
+- training-mode
+- preprocessing
+- truncated-inputs
+- skipped-files
+- sample-order
+- same-samples
+- ungrouped-samples
+- unweighted-samples
+- unconverged-fit
+- unchecked
+- missed-structures
+strict: []
+seed: 0
+lead: []

@@ -1,0 +1,52 @@
+task:
+  name: detection
+  class_names: null
+  iou_type: segm
+  box_format: xyxy
+  max_detections:
+  - 1
+  - 10
+  - 100
+metrics: []
+intervals: false
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+- ood-criterion
+- ambiguous-output
+- ambiguous-target
+- ambiguous-weights
+- ambiguous-columns
+- ambiguous-rows
+- ambiguous-classes
+- ambiguous-split
+- other-network
+- training-mode
+- preprocessing
+- truncated-inputs
+- skipped-files
+- sample-order
+- same-samples
+- ungrouped-samples
+- unweighted-samples
+- unconverged-fit
+- unchecked
+- box-format
+- label-shift
+- detection-cap
+strict: []
+seed: 0
+lead: []

@@ -71,7 +71,9 @@ def _plot_sizes(figure: Figure) -> tuple[list[float], list[float]]:
 def _picture_sizes(figure: Figure) -> tuple[list[float], list[float]]:
     """Pictures share one height, and a column is as wide as its widest."""
     if isinstance(figure.grid[0][0], Scene):  # its boxes and their labels need room
-        return [4.4] * max(map(len, figure.grid)), [3.0] * len(figure.grid)
+        sizes = [row[0].size for row in figure.grid if isinstance(row[0], Scene) and row[0].size]
+        heights = [float(np.clip(4.4 * down / across, 0.8, 3.0)) for down, across in sizes]
+        return [4.4] * max(map(len, figure.grid)), heights
     aspects = [0.75] * max(map(len, figure.grid))
     for row in figure.grid:
         for column, cell in enumerate(row):

@@ -10,6 +10,7 @@ import numpy as np
 from honesteval._utils.progress import Advance, part_of
 from honesteval.core.arrays import Floats, ratio
 from honesteval.core.buckets import Buckets
+from honesteval.core.form import Optimism
 from honesteval.core.metric import Metric
 from honesteval.core.weights import MIN_CLUSTERS, units_of
 from honesteval.stats.estimate import ROUNDING, TAIL, Ends, student, student_quantile, widest
@@ -45,6 +46,7 @@ class Moves:
     resampled: Floats  # in each resample; NaN where it is undefined there
     left_out: Floats | None  # without each bucket in turn (the jackknife), where that is needed
     noise: Noise | None = None
+    optimism: Optimism | None = None
 
     def __sub__(self, other: "Moves") -> "Moves":
         """Of a difference, since both runs get the same resamples."""
@@ -103,7 +105,11 @@ def moves_of(
     resampled = moves(metrics, counts, part)
     left_out = moves(jackknifed, 1 - np.eye(buckets.count), 1 - part) if jackknifed else {}
     noises = _noises(buckets, [m for m in metrics if m.residuals], counts[:_FOR_BIAS])
-    return {key: Moves(own, left_out.get(key), noises.get(key)) for key, own in resampled.items()}
+    optimisms = {m.key: m.form.optimism(buckets.rows) for m in metrics if m.form.optimism}
+    return {
+        key: Moves(own, left_out.get(key), noises.get(key), optimisms.get(key))
+        for key, own in resampled.items()
+    }
 
 
 def _from_first(values: Floats) -> Floats:

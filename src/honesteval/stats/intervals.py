@@ -121,12 +121,11 @@ def resampled_interval(own: Resampled, seed: int) -> Estimate | str:
         units = min(metric.form.rests_on(rows), rows.once(effective_clusters))
         freedom = min(degrees_of_freedom(buckets), max(units - 1, 1))
         ends = bootstrap.beta_interval(value, moves.error, freedom, metric.bounds, units)
-        if metric.form.optimism is None:
+        if moves.optimism is None:
             ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)
             method = "Korn-Graubard (1998) with a bootstrap variance and bias"
         else:
-            likely, most = metric.form.optimism(rows)
-            ends = bootstrap.allowing_for_bias(ends, most, likely / 2)
+            ends = bootstrap.allowing_for_bias(ends, moves.optimism.most, moves.optimism.likely / 2)
             method = "Korn-Graubard (1998) with a bootstrap variance and a leave-one-out bias"
         if moves.noise is not None:
             ends = bootstrap.allowing_for_noise(ends, value, moves.error, freedom, moves.noise)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from honesteval.core.arrays import ratio
+from honesteval.core.form import Optimism
 from honesteval.stats import bootstrap, cautions
 from honesteval.stats.bootstrap import Moves, Noise, Resampled
 from honesteval.stats.estimate import TAIL, Estimate, student, student_quantile
@@ -67,10 +68,12 @@ def _mean(parts: Sequence[Resampled]) -> Resampled:
     moves = [part.moves for part in parts]
     left_out = [own.left_out for own in moves if own.left_out is not None]
     noises = [own.noise for own in moves if own.noise is not None]
+    optimisms = [own.optimism for own in moves if own.optimism is not None]
     mean = Moves(
         resampled=np.mean([own.resampled for own in moves], axis=0),
         left_out=np.mean(left_out, axis=0) if left_out and _are_alike(parts) else None,
         noise=Noise(*np.mean(noises, axis=0)) if len(noises) == len(moves) else None,
+        optimism=Optimism(*np.mean(optimisms, axis=0)) if len(optimisms) == len(moves) else None,
     )
     return parts[0]._replace(value=float(np.mean([part.value for part in parts])), moves=mean)
 
@@ -85,7 +88,11 @@ def _plain(value: float, moves: Moves, parts: Sequence[Resampled]) -> Estimate |
         return reason
     if moves.error == 0:
         return NO_SPREAD
-    bias = moves.noise.most_bias if moves.noise else moves.bias
+    bias = moves.bias
+    if moves.noise:
+        bias = moves.noise.most_bias
+    elif moves.optimism:
+        bias = moves.optimism.most
     ends = bootstrap.allowing_for_bias(student(value, moves.error, _freedom(parts)), bias)
     return Estimate(value, ends, "Student's t with a bootstrap variance (Efron 1979)")
 

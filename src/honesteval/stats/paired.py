@@ -122,8 +122,8 @@ def resampled_difference(
         was, now = before.moves.noise, after.moves.noise
         if was and now:  # these are upper limits, so none of their difference is sure
             ends = bootstrap.allowing_for_bias(ends, now.most_bias - was.most_bias)
-        elif a.metric.form.optimism and b.metric.form.optimism:
-            bias = b.metric.form.optimism(b.rows).likely - a.metric.form.optimism(a.rows).likely
+        elif before.moves.optimism and after.moves.optimism:
+            bias = after.moves.optimism.likely - before.moves.optimism.likely
             ends = bootstrap.allowing_for_bias(ends, bias)
         else:
             ends = bootstrap.allowing_for_bias(ends, moves.bias, moves.sure_bias)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from honesteval._utils.text import counted
 from honesteval.core.arrays import Array, Floats
 from honesteval.core.form import Form, Optimism
 from honesteval.core.metric import FRACTION, Metric
@@ -61,7 +62,8 @@ class CocoMetrics:
         """The mean over classes, or of `only` the one with this label."""
         text = (
             f"COCO's average precision at {self.shape} IoU {_THRESHOLD_WORDS[thresholds]}, "
-            f"read at 101 recalls, with up to {self.cap} detections of a class in an image"
+            f"read at 101 recalls, with up to {counted(self.cap, 'detection')} of a class in an "
+            "image"
         )
         classes = _Classes(self.cap, size, only)
 
@@ -78,7 +80,7 @@ class CocoMetrics:
     def _ar(self, key: str, size: int, cap: int) -> Metric:
         text = (
             f"COCO's average recall at {self.shape} IoU {_THRESHOLD_WORDS[EVERY_THRESHOLD]}, "
-            f"with up to {cap} detections of a class in an image"
+            f"with up to {counted(cap, 'detection')} of a class in an image"
         )
         classes = _Classes(self.cap, size)
 
@@ -106,9 +108,8 @@ class _Classes:
     def _objects(self, rows: Rows) -> tuple[Array, Array]:
         """The image and the class of each one that is to be found."""
         true = rows.once(scenes_of).objects
-        counted = rows.once(matches_of, self.cap).counted[self.size]
-        counted = counted & self._members(rows)[true.label]
-        return true.image[counted], true.label[counted]
+        kept = rows.once(matches_of, self.cap).counted[self.size] & self._members(rows)[true.label]
+        return true.image[kept], true.label[kept]
 
     def _images(self, rows: Rows) -> int:
         return len(np.unique(self._objects(rows)[0]))

@@ -1,6 +1,7 @@
 """Named arrays whose first axis is the unit: a sample, an image or an event."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,16 @@ def ragged(items: Iterable[Array]) -> Array:
     for position, array in enumerate(arrays):
         column[position] = array
     return column
+
+
+def rows_of_entries(column: Array) -> Array:
+    """For a ragged column laid end to end: the row that each entry came from."""
+    return np.repeat(np.arange(len(column)), [len(entries) for entries in column])
+
+
+def cut_at(values: Any, ends: Array) -> list[Any]:
+    """The reverse: an array or a list in pieces, each up to the next of `ends`."""
+    return [values[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
 def key_column(values: Any, what: str) -> Array:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 import numpy as np
 
 from honesteval._utils.files import PathLike
-from honesteval.core.arrays import Array, Floats
+from honesteval.core.arrays import Array, Floats, cut_at
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.sources.files import unpacking
@@ -65,7 +66,8 @@ class Entries:
 
     def numbers(self, field: str) -> Floats:
         """NaN where it is missing."""
-        return np.array([getattr(entry, field) for entry in self.entries], float)[self.order]
+        values = map(attrgetter(field), self.entries)
+        return np.fromiter(values, np.float64, len(self.entries))[self.order]
 
     def masks(self) -> list[Any]:
         self.refuse(
@@ -76,8 +78,7 @@ class Entries:
             return [msgspec.json.decode(self.entries[at].segmentation) for at in self.order]
 
     def by_image(self, values: Any) -> list[Any]:
-        ends = np.cumsum(self.counts).tolist()
-        return [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return cut_at(values, np.cumsum(self.counts))
 
     def refuse(self, bad: Array, fault: str) -> None:
         if bad.any():

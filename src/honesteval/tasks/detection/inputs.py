@@ -8,7 +8,7 @@ import numpy as np
 
 from honesteval._utils.text import counted
 from honesteval.core import batches
-from honesteval.core.arrays import Array, Fields, Floats, ragged, to_numpy
+from honesteval.core.arrays import Array, Fields, Floats, cut_at, ragged, to_numpy
 from honesteval.core.errors import InputError, listed, sample_name
 from honesteval.core.predictions.hashing import content_hash
 from honesteval.core.reading import Batch
@@ -124,8 +124,7 @@ class _Columns:
         return np.concatenate(parts, dtype=np.float64)
 
     def by_image(self, values: Array) -> Array:
-        ends = self._ends.tolist()
-        return ragged(values[start:end] for start, end in zip([0, *ends], ends, strict=False))
+        return ragged(cut_at(values, self._ends))
 
     def refuse(self, bad: Array, values: Array, what: str, remedy: str) -> None:
         if bad.any():

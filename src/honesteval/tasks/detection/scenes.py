@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats
+from honesteval.core.arrays import Array, Floats, rows_of_entries
 from honesteval.core.weights import Rows
 from honesteval.tasks.detection.boxes import box_overlaps
 
@@ -67,7 +67,7 @@ def scenes_of(rows: Rows) -> Scenes:
 
     def instances(prefix: str) -> Instances:
         return Instances(
-            image=_rows_of_entries(rows[prefix + "labels"]),
+            image=rows_of_entries(rows[prefix + "labels"]),
             label=np.searchsorted(classes, labels[prefix]),
             boxes=np.concatenate(rows[prefix + "boxes"]),
             areas=np.concatenate(rows[prefix + "areas"]),
@@ -75,7 +75,7 @@ def scenes_of(rows: Rows) -> Scenes:
 
     found, true, of_masks = instances(""), instances("target_"), None
     if "overlaps" in rows:
-        image = _rows_of_entries(rows["overlaps"])
+        image = rows_of_entries(rows["overlaps"])
         detection, of_object, iou = np.concatenate(rows["overlaps"]).T
         of_masks = Overlaps(
             np.searchsorted(found.image, image) + detection.astype(np.int64),
@@ -84,7 +84,3 @@ def scenes_of(rows: Rows) -> Scenes:
         )
     scores, is_crowd = np.concatenate(rows["scores"]), np.concatenate(rows["iscrowd"])
     return Scenes(classes, found, scores, true, is_crowd, of_masks)
-
-
-def _rows_of_entries(column: Array) -> Array:
-    return np.repeat(np.arange(len(column)), [len(entries) for entries in column])

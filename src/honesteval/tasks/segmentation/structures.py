@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats, to_numpy
+from honesteval.core.arrays import Array, Floats, rows_of_entries, to_numpy
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed, sample_name
 from honesteval.core.reading import Batch
@@ -138,7 +138,7 @@ def structures_of(
     rows: Rows, n_classes: int, left_out: tuple[int, ...], missed_distance: float | None
 ) -> Structures:
     true, guessed, count = np.concatenate(rows["confusion"]).T
-    first_of_case = _case_of_entries(rows["confusion"]) * n_classes
+    first_of_case = rows_of_entries(rows["confusion"]) * n_classes
     keys = np.union1d(first_of_case + true, first_of_case + guessed)
 
     def voxels(classes: Array, counts: Array) -> Array:
@@ -149,7 +149,7 @@ def structures_of(
     scores = {"Dice": 2 * voxels(true, count * (true == guessed)) / (labelled + predicted)}
     if "surfaces" in rows:
         measured = np.concatenate(rows["surfaces"])
-        own_keys = _case_of_entries(rows["surfaces"]) * n_classes + measured[:, 0].astype(np.int64)
+        own_keys = rows_of_entries(rows["surfaces"]) * n_classes + measured[:, 0].astype(np.int64)
         distance = np.nan if missed_distance is None else missed_distance
         table = np.tile([distance, distance, 0.0], (len(keys), 1))  # as where one mask is empty
         table[np.searchsorted(keys, own_keys)] = measured[:, 1:]
@@ -162,7 +162,3 @@ def structures_of(
         predicted=predicted[kept],
         scores={name: values[kept] for name, values in scores.items()},
     )
-
-
-def _case_of_entries(column: Array) -> Array:
-    return np.repeat(np.arange(len(column)), [len(entries) for entries in column])

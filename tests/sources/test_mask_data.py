@@ -129,6 +129,21 @@ def test_black_and_white_masks_depth_maps_and_pictures_alone():
     assert len(folder(masks="images", labelled=False).dataset) == 2
 
 
+def test_the_evaluators_ignore_index_is_the_void_of_the_masks():
+    def task(**options):
+        return ForTask("segmentation", "map", options)
+
+    write("images/a.png", LABELS[:1])
+    write("masks/a.png", np.array([[0, 1, 256, 847]], np.uint16))
+    parts = folder(label_map="reduce_zero", task=task(ignore_index=-1))
+    assert parts.dataset[0][1].tolist() == [[-1, 0, 255, 846]]
+    with pytest.raises(he.InputError, match="marks pixels without a class"):
+        folder(label_map="reduce_zero", task=task(ignore_index=None))
+    write("masks/a.png", LABELS[:1] * 255)
+    assert folder(task=task(ignore_index=255)).dataset[0][1].max() == 255
+    assert "read as class 1. Say which" in folder(task=task(n_classes=3)).doubts
+
+
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize("turn", range(2, 9))
 def test_a_mask_lies_on_its_turned_picture(turn, suffix):
@@ -215,7 +230,9 @@ def test_splits_parquet_files_texts_and_the_hub(datasets, table, monkeypatch):
     first.to_parquet("repo/data/train-00000-of-00001.parquet")
     second.to_parquet("repo/data/test-00000-of-00001.parquet")
     assert targets(with_doubts(hf_dataset, "repo")) == [1, 1]
-    assert targets(with_doubts(hf_dataset, "repo/data/*.parquet")) == [1, 1, 0, 1]
+    both = with_doubts(hf_dataset, "repo/data/*.parquet")
+    assert targets(both) == [1, 1, 0, 1] and "several splits (test, train)" in both.doubts
+    assert not with_doubts(hf_dataset, "repo/data/test-*.parquet").doubts
     texts = table(image=None, premise=["a", "b"], hypothesis=["c", "d"], label=[1, 0])
     assert saved(texts).dataset[1] == (("b", "d"), 0)
     asked = []

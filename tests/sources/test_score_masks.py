@@ -93,13 +93,14 @@ def test_the_spine_has_the_values_of_metrics_reloaded(cli, real_data):
         ("ADE_val_1_seg.png", "ADE_val_1.PNG", "ADE_val_1"),
         ("a_gt.png b-mask.tif", "a_pred_mask.png B.prediction.npy", "a b"),
         ("gt_1.png mask_2.png", "pred_1.png pred_2.png", "gt_1 mask_2"),
+        ("label0001.npy label0002.npy", "img0001.npy 0002.npy", "label0001 label0002"),
         ("case_7.npy", "fold_0/case_7_0000.npy fold_0/summary.json", "case_7"),
         ("a_0000.png a_0001.png", "a_0000.png a_0001.png a_0001.npz", "a_0000 a_0001"),
         ("bear/0.png cow/0.png", "val/cow/0.png val/bear/0.png", "bear/0 cow/0"),
         ("k1/segmentation.npy k2/segmentation.npy", "k1.npy k2/pred.npy", "k1 k2"),
         ("caf\u00e9.png .DS_Store", "cafe\u0301.png ._cafe.png Thumbs.db", "caf\u00e9"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_names_pair_under_the_usual_suffixes(masks, predictions, pairs):
     write_all("truth", masks)

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, import_extra, listed
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_SPLIT = re.compile(r"(?<![a-z])(train|val|dev|test)(?:ing|id|idation)?(?![a-z])")
 
 
 def load_split(path: str, split: str, subset: str | None, revision: str | None) -> Any:
@@ -66,6 +68,14 @@ def _parquet_files(local: Path) -> list[str]:
     files = [str(local)] if local.is_file() else sorted(glob.glob(str(local)))  # noqa: PTH207
     if not files:
         raise InputError(f"no file is called {local}.\nCorrect data.path.")
+    shared = os.path.commonpath(files)
+    splits = {name for file in files for name in _SPLIT.findall(file[len(shared) :].lower())}
+    if len(splits) > 1:
+        doubt(
+            "ambiguous-split",
+            f"{local} matches the files of several splits ({listed(sorted(splits))}), and all were "
+            "read. Narrow data.path to one split's files, or give their folder and data.split.",
+        )
     return [glob.escape(file) for file in files]
 
 

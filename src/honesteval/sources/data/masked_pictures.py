@@ -14,7 +14,7 @@ from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
 from honesteval.sources.data.pictures import as_shown, stored_picture
-from honesteval.sources.files.maps.label_map import CITYSCAPES, Choice, LabelMap, white_of
+from honesteval.sources.files.maps.label_map import CITYSCAPES, WHITES, Choice, LabelMap, white_of
 from honesteval.sources.files.maps.map_file import MapFile, distinct, sides
 from honesteval.sources.parts import ForTask
 
@@ -75,7 +75,9 @@ class MaskReader:
         if label_scale is not None and not self._has_values:
             raise InputError("data.label_scale is for pixel_regression.\nSet data.label_map.")
         self._task, self._scale, self._orientation = task, label_scale, orientation
-        self._label_map = None if label_map is None else LabelMap(label_map, "data.label_map")
+        self._label_map = None
+        if label_map is not None:
+            self._label_map = LabelMap.for_task(label_map, "data.label_map", task.options)
         self._has_doubted_turn = False
 
     @property
@@ -98,7 +100,9 @@ class MaskReader:
         It reads the headers, and masks only while all are black and white.
         """
         values: set[int] = set()
-        may_be_binary = self._task.name == "segmentation" and self._label_map is None
+        options = self._task.options
+        is_told = self._label_map is not None or options.get("ignore_index") in WHITES
+        may_be_binary = self._task.name == "segmentation" and not is_told
         for picture, mask in pairs:
             with stored_picture(picture.path, picture.content) as stored:
                 layout = Layout.of(stored)
@@ -115,11 +119,14 @@ class MaskReader:
                 may_be_binary = values <= {0} or white_of(values) is not None
         if may_be_binary and (white := white_of(values)) is not None:
             self._label_map = LabelMap({white: 1}, "data.label_map")
-            if known and len(known) > 2:
+            known = options.get("class_names") or known or ()
+            if (options.get("n_classes") or len(known)) not in (0, 1, 2):
+                name = f", {known[1]!r}" if len(known) > 1 else ""
                 doubt(
                     "ambiguous-classes",
-                    f"the masks hold only 0 and {white}, which was read as class 1, {known[1]!r}. "
-                    f"Say which class it is: 'data.label_map={{{white}:1}}'.",
+                    f"the masks hold only 0 and {white}, which was read as class 1{name}. Say "
+                    f"which class it is: 'data.label_map={{{white}:1}}'. If it marks no label, set "
+                    f"evaluator.ignore_index={white}.",
                 )
 
     def item(self, picture: Picture, mask: MapFile) -> tuple[Image.Image, Array]:
@@ -135,12 +142,7 @@ class MaskReader:
     def _values(self, mask: MapFile) -> Array:
         """Of one type, since a batch takes that of its first mask."""
         if self._has_values:
-            if mask.palette is not None:
-                raise InputError(
-                    f"{mask.path} is a palette picture, whose indices are no measurements.\n"
-                    "Save the values as a 16-bit PNG, a TIFF or npy."
-                )
-            return (mask.values() * (self._scale or 1.0)).astype(np.float32)
+            return (mask.measurements() * (self._scale or 1.0)).astype(np.float32)
         labels = mask.labels()
         labels = labels if self._label_map is None else self._label_map(labels, mask.path)
         if labels.itemsize > 2 and labels.max() >= 2**31:

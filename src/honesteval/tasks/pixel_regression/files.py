@@ -6,7 +6,6 @@ from typing import Annotated
 from annotated_types import Interval
 
 from honesteval.core.doubts import doubt
-from honesteval.core.errors import InputError
 from honesteval.core.options import conform
 from honesteval.sources.files.prediction_file import PredictionFile
 from honesteval.tasks._dense import map_cases
@@ -23,12 +22,7 @@ def read(file: PredictionFile) -> None:
     has_scale = any(key in file.options for key in _SCALES)
     for case in cases:
         for own in (case.target, case.prediction):
-            if own.palette is not None:
-                raise InputError(
-                    f"{own.path} is a palette picture, whose indices are no measurements.\n"
-                    "Save the values as a 16-bit PNG, a TIFF or npy."
-                )
-            own.values()  # so that a damaged file fails now, and by its name
+            own.measurements()  # so that a damaged file fails now, and by its name
     mixed = [case for case in cases if case.target.dtype != case.prediction.dtype]
     mixed = [
         case for case in mixed if {case.target.dtype.kind, case.prediction.dtype.kind} != {"f"}

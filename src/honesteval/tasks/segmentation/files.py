@@ -9,7 +9,7 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
 from honesteval.core.labels import MAX_CLASSES
 from honesteval.core.options import conform
-from honesteval.sources.files.maps.label_map import VOID, Choice, LabelMap
+from honesteval.sources.files.maps.label_map import Choice, LabelMap
 from honesteval.sources.files.maps.map_file import MapFile
 from honesteval.sources.files.prediction_file import PredictionFile
 from honesteval.tasks._dense import map_cases
@@ -43,13 +43,7 @@ def _label_map(file: PredictionFile, key: str) -> LabelMap | None:
     choice = conform(file.options.pop(key, None), Choice | None, key)
     if choice is None:
         return None
-    void = conform(file.options.get("ignore_index", VOID), int | None, "ignore_index")
-    if isinstance(choice, str) and (void is None or 0 <= void < VOID):
-        raise InputError(
-            f"{key}={choice} marks pixels without a class, and ignore_index is to name them.\n"
-            "Leave ignore_index out, or set it to a number that is no class, such as -1."
-        )
-    label_map = LabelMap(choice, key, VOID if void is None else void)
+    label_map = LabelMap.for_task(choice, key, file.options)
     file.notes.append(f"{key}={label_map.record}")
     return label_map
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
+from honesteval.core.options import conform
 from honesteval.sources.files.maps.map_file import distinct
 
 Choice = Literal["reduce_zero", "cityscapes"] | dict[int, int]
@@ -48,6 +49,17 @@ class LabelMap:
     choice: Choice
     key: str
     void: int = VOID
+
+    @classmethod
+    def for_task(cls, choice: Choice, key: str, options: Mapping[str, Any]) -> "LabelMap":
+        """Its void is the `ignore_index` among the task's options."""
+        void = conform(options.get("ignore_index", VOID), int | None, "ignore_index")
+        if isinstance(choice, str) and (void is None or 0 <= void < VOID):
+            raise InputError(
+                f"{key}={choice} marks pixels without a class, and ignore_index is to name them.\n"
+                "Leave ignore_index out, or set it to a number that is no class, such as -1."
+            )
+        return cls(choice, key, VOID if void is None else void)
 
     def __call__(self, labels: Array, path: Path) -> Array:
         if self.choice == "cityscapes" and "labeltrainids" in path.name.lower():

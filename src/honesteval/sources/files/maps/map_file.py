@@ -40,6 +40,14 @@ class MapFile:
         with unpacking.readable(self.path):
             return self.decode().reshape(self.shape).astype(self.dtype, copy=False)
 
+    def measurements(self) -> Array:
+        if self.palette is not None:
+            raise InputError(
+                f"{self.path} is a palette picture, whose indices are no measurements.\n"
+                "Save the values as a 16-bit PNG, a TIFF or npy."
+            )
+        return self.values()
+
     @np.errstate(invalid="ignore")
     def labels(self) -> Array:
         """As integers, also where they are stored as floats."""

@@ -21,8 +21,8 @@ _OF_LABELS = (
 )
 _ROLES = f"{_OF_LABELS}|gtFine|gtCoarse|leftImg8bit|preds?|predictions?|predicted|img|image|depth"
 _USUAL_SUFFIXES = re.compile(rf"(?:(?:^|[_. -])(?:{_ROLES}|jpe?g|png)){{1,4}}\Z", re.IGNORECASE)
-_USUAL_PREFIXES = re.compile(rf"\A(?:(?:{_ROLES})[_. -]){{1,2}}(?=.)", re.IGNORECASE)
-_MARKS_LABELS = re.compile(rf"[_. -](?:{_OF_LABELS})\Z|\A(?:{_OF_LABELS})(?:[_. -]|\Z)", re.I)
+_USUAL_PREFIXES = re.compile(rf"\A(?:(?:{_ROLES})(?:[_. -]|(?=\d))){{1,2}}(?=.)", re.IGNORECASE)
+_MARKS_LABELS = re.compile(rf"[_. -](?:{_OF_LABELS})\Z|\A(?:{_OF_LABELS})(?:[_. \d-]|\Z)", re.I)
 _CITYSCAPES_EXTRAS = re.compile(r"_(?:gt(?:Fine|Coarse)_color|instance(?:Train)?Ids)\Z", re.I)
 _FIRST_CHANNEL = "_0000"  # nnU-Net's
 _NOTES = (".json", ".txt", ".csv", ".md", ".xml", ".yaml", ".yml", ".log", ".pkl", "")

@@ -63,6 +63,7 @@ def test_models_that_number_their_classes_otherwise_pair_with_each_other_and_wit
         assert he.compare(from_file, result).metrics["det/AP"].difference == 0
     recorded = gaps.provenance["data"]["categories"][1]
     assert recorded == {"id": 5, "name": "green", "label": 1, "class": "Green"}
+    assert gaps.provenance["data"]["classes_not_scored"] == ["N/A", "N/A", "cat"]
 
 
 def test_classes_that_the_file_lacks_count_nowhere_and_voc_spellings_match(run):
@@ -101,7 +102,10 @@ def without_targets(model, batch):
 def test_a_step_and_an_output_key_keep_the_matching(run):
     expected = by_pycocotools(results_of(write_coco()))
     step = f"evaluator.step={__name__}.without_targets"
-    assert twelve(run(NAMED, step, "evaluator.output_key=found")) == pytest.approx(expected)
+    result = run(NAMED, step, "evaluator.output_key=found")
+    assert twelve(result) == pytest.approx(expected)
+    assert result.provenance["model"]["step"] == {"user_code": f"{__name__}.without_targets"}
+    assert result.provenance["reading"]["declared"] == {"output_key": "found"}
 
 
 @pytest.mark.parametrize("model", [NAMED, AS_IDS])

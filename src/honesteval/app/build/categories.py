@@ -8,6 +8,7 @@ import numpy as np
 from honesteval.core.arrays import to_numpy
 from honesteval.core.batches import Step, count_samples
 from honesteval.core.errors import InputError
+from honesteval.core.options import to_spec
 from honesteval.core.reading import Reading
 from honesteval.core.task import Task
 from honesteval.engine.collector import reading_for
@@ -20,13 +21,20 @@ _OF_EACH_DETECTION = ("boxes", "scores", "masks", "area")
 
 def with_categories(
     options: dict[str, Any], task: Task, category_of_label: Sequence[int | None] | None
-) -> dict[str, Any]:
-    """The arguments of an `Evaluator`, with a step around the one that they describe."""
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of an `Evaluator`, with a step around the one that they describe.
+
+    Also the provenance of the user's own step and keys, which the evaluator no longer sees.
+    """
     if category_of_label is None:
-        return options
+        return options, {}
+    declared = {k: options[k] for k in ("output_key", "target_key") if options[k] is not None}
+    record: dict[str, Any] = {"model": {"step": to_spec(options["step"])}}
+    if declared:
+        record["reading"] = {"declared": declared}
     reading = reading_for(task, options["output_key"], options["target_key"])
     step = AsCategories(options["step"], reading, category_of_label)
-    return {**options, "step": step, "output_key": None, "target_key": None}
+    return {**options, "step": step, "output_key": None, "target_key": None}, record
 
 
 class AsCategories:

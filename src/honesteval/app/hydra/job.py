@@ -135,11 +135,12 @@ def run_job(
         further = data.further(data_config, test, task.roles)
         warn_of_idle_keys(model_config, model, data_config, evaluator_config, task)
         options = evaluator_options(evaluator_config, model.net)
-        options = with_categories(options, task, test.category_of_label)
+        options, own_step = with_categories(options, task, test.category_of_label)
 
     known = merged(
         {"data": test.record},
         model.record,
+        own_step,
         {"config": saved_config, "working_directory": str(started_in)},
         {"data": {"revision": data_config.revision}} if data_config.revision else {},
         dict(record or {}),

@@ -177,6 +177,9 @@ def _match_to_model(
         {"id": own, "name": categories[own], "label": label, "class": classes[label]}
         for own, label in sorted(labels.items())
     ]
+    parts.record["classes_not_scored"] = [
+        name for label, name in classes.items() if label not in category_of
+    ]
     return labels
 
 

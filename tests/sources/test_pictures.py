@@ -36,6 +36,12 @@ def test_pictures_as_people_keep_them_are_read_as_a_viewer_shows_them(tmp_path):
         assert (np.asarray(open_picture(path)) == grey[..., None]).all(), path.name
 
 
+def test_twelve_bits_in_sixteen_are_doubted_since_they_come_out_black(tmp_path):
+    Image.fromarray(np.full((4, 4), 3000, np.uint16)).save(tmp_path / "scan.png")
+    with pytest.warns(UserWarning, match="nearly black"):
+        assert np.asarray(open_picture(tmp_path / "scan.png")).max() == 11
+
+
 def test_clutter_is_passed_over_and_an_empty_class_keeps_its_place(tmp_path):
     folder_of(tmp_path, ["ant", "cat"])
     (tmp_path / "bee").mkdir()

@@ -76,7 +76,15 @@ def as_shown(picture: Image.Image) -> Image.Image:
     # Pillow gives a 16-bit PGM the mode of 32 bits.
     deep_pgm = picture.format == "PPM" and picture.mode == "I"
     if deep_pgm or upright.mode.startswith("I;16"):  # convert() would clip, not scale
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        values = np.asarray(upright)
+        if 0 < values.max() < 2**12:
+            doubt(
+                "preprocessing",
+                "some 16-bit pictures use 12 bits or fewer, as scans and micrographs do. They were "
+                "read by their top 8 bits, which leaves them nearly black. Save them scaled as in "
+                "training, or read them in a dataset of your own.",
+            )
+        upright = Image.fromarray((values >> 8).astype(np.uint8))
     elif upright.mode in ("I", "F"):
         raise ValueError("32-bit pixels have no agreed range")
     return upright.convert("RGB")

@@ -141,7 +141,7 @@ def _pairs(
     if file.flags.subset:
         file.leave_out_labels(len(unpredicted), len(unpredicted) + len(found.pairs))
     elif unpredicted:
-        remedy = "Add its prediction, or give --subset to score only those that are predicted."
+        remedy = "Add its prediction; or, if it is a mask, --subset scores only the predicted ones."
         raise pairing.no_partner(unpredicted, labels, predictions, remedy)
     return found.pairs
 

@@ -147,8 +147,10 @@ CHANGES = {
     SCENES: {
         "effect": """evaluator.absent_classes=zero evaluator.ignore_index=0 evaluator.n_bins=3
             evaluator.exclude_classes=[0] evaluator.metric_subsampling_rate=0.5
-            evaluator.ood_labels=true evaluator.save=maps""",
-        "warning": "evaluator.ood_criterion=energy",
+            evaluator.ood_labels=true evaluator.save=maps evaluator.surface=true
+            evaluator.background=0""",
+        "warning": """evaluator.ood_criterion=energy evaluator.spacing=[1,2] evaluator.tolerance=2
+            evaluator.missed_distance=9""",
         "refusal": """evaluator.n_classes=3 evaluator.class_names=[a,b] evaluator.output=probs
             evaluator.class_axis=-1 evaluator.ensemble=true""",
     },

@@ -222,7 +222,7 @@ def test_a_metric_that_passes_over_the_resamples_gets_no_made_up_interval():
             mean = sets.test["off"].mean(keepdims=True)
             return [extend.Metric("offset/Mean", DEFINITION, lambda draw: mean)]
 
-    with pytest.raises(he.InputError, match="1 values for 128 resamples"):
+    with pytest.raises(he.InputError, match="1 values for 104 resamples"):
         he.score(Deaf(), targets=np.zeros(30), predictions=np.arange(30.0))
 
 

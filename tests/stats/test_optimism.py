@@ -75,3 +75,18 @@ def test_recall_over_rare_classes_carries_a_caution():
     arguments["predictions"] = ranking(hits, labels=np.arange(90) % 30)["predictions"]
     score = he.score(he.Detection(), **arguments).metrics["det/AR100"]
     assert score.caution == "30 of the 30 classes are in under 10 images"
+
+
+def test_a_difference_allows_for_the_spread_that_rare_classes_hide(monkeypatch):
+    def width():
+        runs = [
+            he.score(he.Detection(), **ranking(hits, rng.random(240), labels), intervals=False)
+            for rng in map(np.random.default_rng, (1, 2))
+        ]
+        low, high = he.compare(*runs, metrics="det/AP").metrics["det/AP"].ci
+        return high - low
+
+    hits, labels = np.arange(240) < 120, np.arange(240) % 40  # each class is in three images
+    widened = width()
+    monkeypatch.setattr("honesteval.tasks.detection.metrics._LEAST_SHOWN", 1 - 1e-9)
+    assert 1.1 < widened / width() <= np.sqrt(3 / 2)

@@ -43,3 +43,5 @@ class Form:
     yields_key: bool = False
     # How far it lies above the population's value, where resamples would show too little of that.
     optimism: Callable[[Rows], Optimism] | None = None
+    # The share of a difference's variance that resamples show: (m - 1) / m for a mean of m units.
+    shown_variance: Callable[[Rows], float] = lambda rows: 1.0

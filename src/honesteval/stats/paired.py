@@ -116,7 +116,8 @@ def resampled_difference(
         ends = widest(ends, _unshared_reach(before, after, shared, seed))
         method = f"paired {BOOTSTRAP_T}"
     else:
-        ends = student(value, moves.error, degrees_of_freedom(shared))
+        error = moves.error / np.sqrt(a.metric.form.shown_variance(a.rows))
+        ends = student(value, error, degrees_of_freedom(shared))
         if moves.error == 0:
             ends = _no_unit_differs(a, b, shared.rows.once(effective_clusters))
         was, now = before.moves.noise, after.moves.noise

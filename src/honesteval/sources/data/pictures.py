@@ -49,7 +49,7 @@ def stored_picture(path: Path, content: bytes | None = None) -> Iterator[Image.I
     """Not yet decoded. A fault in the block is an error that names the file."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's notes on size and palettes
+            warnings.filterwarnings("ignore", module="PIL")  # its notes on size and palettes
             # Given a path, Pillow maps a turned TIFF into memory with its sides swapped.
             with (
                 path.open("rb") if content is None else io.BytesIO(content) as file,

@@ -1,7 +1,7 @@
 """COCO's twelve figures."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from honesteval.tasks.detection.scenes import scenes_of
 
 EVERY_THRESHOLD, AT_50, AT_75 = tuple(range(len(THRESHOLDS))), (0,), (5,)
 _THRESHOLD_WORDS = {EVERY_THRESHOLD: "0.50, 0.55, ..., 0.95", AT_50: "0.50", AT_75: "0.75"}
+_LEAST_SHOWN = 1 / 2  # of the variance; with rarer classes, AP carries a caution
 _SIZE_LETTERS = {SMALL: "s", MEDIUM: "m", LARGE: "l"}
 _SIZE_WORDS = {
     ALL: "objects",
@@ -114,12 +115,19 @@ class _Classes:
     def _images(self, rows: Rows) -> int:
         return len(np.unique(self._objects(rows)[0]))
 
-    def _rare(self, rows: Rows, limit: float) -> str | None:
-        """Resamples show no spread of a class in one image, and too little of one in a few."""
+    def _units(self, rows: Rows) -> Array:
+        """How many images, or groups, each class is in."""
         image, label = self._objects(rows)
         unit = rows.once(clusters).of_unit[image]
         units = np.bincount(np.unique(label * rows.n + unit) // rows.n)
-        units = units[units > 0]
+        return units[units > 0]
+
+    def _shown_variance(self, rows: Rows) -> float:
+        """Resamples show no spread of a class in one image, and too little of one in a few."""
+        return max(1 - float(np.mean(1 / self._units(rows))), _LEAST_SHOWN)
+
+    def _rare(self, rows: Rows, limit: float) -> str | None:
+        units = self._units(rows)
         if np.mean(1 / units) <= limit:
             return None
         rare, where = int((units < 1 / limit).sum()), "groups" if "groups" in rows else "images"
@@ -137,16 +145,15 @@ class _Classes:
         if self.only is not None:
             over, objects = f"for class {self.only}", f"objects of class {self.only}"
         # The allowance for optimism grows as classes get rarer, and so holds for longer.
-        limit = 1 / 10 if optimism is None else 1 / 2
+        limit = 1 / 10 if optimism is None else 1 - _LEAST_SHOWN
+        form = Form(rests_on=self._images, caution=lambda rows: self._rare(rows, limit))
+        if optimism is not None:
+            form = replace(form, optimism=optimism, shown_variance=self._shown_variance)
         return Metric(
             key,
             Definition(f"{text}; {over}.", "fraction", True, "macro"),
             reduce,
             FRACTION,
             why=lambda rows: f"there are no {objects} to find, crowds apart",
-            form=Form(
-                rests_on=self._images,
-                caution=lambda rows: self._rare(rows, limit),
-                optimism=optimism,
-            ),
+            form=form,
         )

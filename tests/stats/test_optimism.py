@@ -90,3 +90,22 @@ def test_a_difference_allows_for_the_spread_that_rare_classes_hide(monkeypatch):
     widened = width()
     monkeypatch.setattr("honesteval.tasks.detection.metrics._LEAST_SHOWN", 1 - 1e-9)
     assert 1.1 < widened / width() <= np.sqrt(3 / 2)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"groups": np.arange(300) // 10}, {"sample_weight": np.arange(300) >= 27}],
+    ids=["three groups", "three with a weight"],
+)
+def test_a_class_rests_on_its_groups_and_on_the_images_that_weigh(columns):
+    rng, labels = np.random.default_rng(0), (np.arange(300) < 30).astype(int)
+    arguments = ranking(np.ones(300, bool), labels=labels)
+    arguments["predictions"] = ranking(np.arange(300) % 2, rng.random(300), labels)["predictions"]
+    result = he.score(he.Detection(), **arguments, **columns, metrics="det/AP/1")
+    assert "rests on only 3 of" in result.metrics["det/AP/1"].caution
+
+
+def test_one_detector_twice_is_one_run_of_a_method():
+    runs = [he.score(he.Detection(), **random_scores(s), intervals=False) for s in (0, 0, 1, 2)]
+    study = he.compare_methods({"a": runs[:2], "b": runs[2:]}, metrics="det/AP")
+    assert [study.methods[name]["det/AP"].n_runs for name in "ab"] == [1, 2]

@@ -246,3 +246,42 @@ def test_a_run_of_the_first_release_gains_the_dice_of_its_cases():
     old = he.load(ROOT / "tests" / "format1" / "segmentation")
     assert "case/Dice" not in old.metrics
     assert 0 < values(he.rescore(old, intervals=False))["case/Dice"] < 1
+
+
+def shifted_squares(n):
+    labels = np.zeros((n, 12, 12), int)
+    labels[:, 2:7, 2:7] = 1
+    return labels, np.array([np.roll(own, 1 + row % 3, axis=0) for row, own in enumerate(labels)])
+
+
+def test_a_class_in_a_few_groups_is_cautioned_however_many_cases_it_has():
+    labels, predicted = shifted_squares(120)
+    labels[:12, 10:, 10:] = predicted[:12, 11:, 10:] = 2
+    task, groups = he.Segmentation(3, background=0), np.arange(120) // 4
+    result = he.score(task, targets=labels, predictions=predicted, groups=groups)
+    assert result.metrics["case/Dice"].caution == "1 class has a score in under 10 groups"
+
+
+def test_compare_tells_of_cases_whose_spacings_differ():
+    labels, predicted = shifted_squares(4)
+    task = he.Segmentation(2, surface=True)
+    coarse, fine = (
+        he.score(task, targets={"labels": labels, "spacing": [size] * 4}, predictions=predicted)
+        for size in ((1, 1), (0.5, 0.5))
+    )
+    assert "different spacings" in " ".join(he.compare(coarse, fine).pairs[0].notices)
+    assert "spacings" not in " ".join(he.compare(coarse, coarse).pairs[0].notices)
+
+
+def test_a_users_metric_displaces_no_column_of_the_samples():
+    labels, predicted = shifted_squares(4)
+    own = [
+        he.CustomMetric(name, lambda saved: saved["ids"] / 2, "Half.") for name in ("group", "age")
+    ]
+    columns = {"groups": [5, 5, 6, 6], "metadata": {"age": [7, 7, 8, 8]}}
+    result = he.score(
+        he.Segmentation(2), targets=labels, predictions=predicted, metrics=own, **columns
+    )
+    samples = result.samples()
+    assert (samples["group"].tolist(), samples["age"].tolist()) == ([5, 5, 6, 6], [7, 7, 8, 8])
+    assert samples["metric/age"].tolist() == samples["metric/group"].tolist() == [0, 0.5, 1, 1.5]

@@ -6,6 +6,7 @@ import numpy as np
 
 from honesteval._utils.nested import recorded
 from honesteval.comparison.sample_sets import Named, split_by
+from honesteval.core.arrays import Array
 from honesteval.core.errors import listed
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
@@ -69,7 +70,10 @@ def _is_same_network(a: Result, b: Result) -> bool:
     if any(a.metrics[key].value != b.metrics[key].value for key in shared):
         return False  # which spares reading the predictions
     first, second = (Run.of(run).predictions.table(TEST) for run in (a, b))
-    return first.keys() == second.keys() and all(
-        np.array_equal(first[key], second[key], equal_nan=first[key].dtype.kind == "f")
-        for key in first
-    )
+    return first.keys() == second.keys() and all(_are_equal(first[k], second[k]) for k in first)
+
+
+def _are_equal(first: Array, second: Array) -> bool:
+    if first.dtype == second.dtype == object:  # an array for each sample
+        return len(first) == len(second) and all(map(_are_equal, first, second))
+    return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")

@@ -15,9 +15,12 @@ from honesteval.core.exhibits import Table
 from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, Metric, Panel, share_of
 from honesteval.core.options import validate
-from honesteval.core.predictions.store import TEST, Predictions, identity_columns
+from honesteval.core.predictions.store import METADATA, TEST, Predictions, identity_columns
 from honesteval.core.score import Definition
 from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
+
+# Columns that mean something in any table of samples.
+_OF_SAMPLES = ("loss", "correct", "file", "row", "group", SAMPLE_WEIGHT)
 
 
 @dataclass(frozen=True)
@@ -196,10 +199,11 @@ def with_custom_columns(table: Table, custom: Sequence[Panel]) -> Table:
     ids, columns = np.array(np.asarray(table["id"]).tolist()), {}
     for panel in custom:
         rows, (metric,) = panel.rows, panel.metrics
-        is_taken = metric.key in (*table, "loss", "correct")  # those two tell the mistakes
-        if not (metric.form.is_opaque or is_taken) and np.isin(ids, rows["ids"]).all():
+        is_taken = metric.key in (*table, *_OF_SAMPLES) or METADATA + metric.key in rows
+        if not metric.form.is_opaque and np.isin(ids, rows["ids"]).all():
             values = np.where(rows["applies"], rows["value"], np.nan)
-            columns[metric.key] = values[np.searchsorted(rows["ids"], ids)]
+            name = f"metric/{metric.key}" if is_taken else metric.key
+            columns[name] = values[np.searchsorted(rows["ids"], ids)]
     return {**table, **columns}
 
 

@@ -76,7 +76,8 @@ def _carried_by(units: str, worth: float, count: int) -> str:
 def few_events(metric: Metric, rows: Rows, value: float, error: float) -> str | None:
     """For a metric with bounds."""
     if (count := metric.form.rests_on(rows)) < MIN_CLUSTERS:
-        return f"the value rests on only {count} of the samples"
+        units = "samples or groups" if "groups" in rows else "samples"
+        return f"the value rests on only {count} of the {units}"
     if metric.residuals or metric.form.at_threshold:
         return None
     # A count of k events lies √k standard errors from 0.

@@ -45,6 +45,17 @@ def clusters(rows: Rows) -> Clusters:
     return Clusters(of_unit, in_stratum)
 
 
+def clusters_by_class(rows: Rows, units: Array, labels: Array | int = 0) -> Array:
+    """For each class that occurs, in how many clusters with any weight.
+
+    `units` and `labels` have an entry for each instance: its row, and its class.
+    """
+    pairs = labels * rows.n + rows.once(clusters).of_unit[units]
+    if rows.sample_weights is not None:
+        pairs = pairs[rows.sample_weights[units] > 0]
+    return np.unique(np.unique(pairs) // rows.n, return_counts=True)[1]
+
+
 def cluster_weights(rows: Rows) -> list[Floats]:
     """For each stratum, how much each of its clusters weighs."""
     of_unit, in_stratum = rows.once(clusters)

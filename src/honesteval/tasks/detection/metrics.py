@@ -12,7 +12,7 @@ from honesteval.core.metric import FRACTION, Metric
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 from honesteval.metrics.confusion import mean_over
-from honesteval.stats.resampling import clusters
+from honesteval.stats.resampling import clusters_by_class
 from honesteval.tasks.detection.matching import ALL, LARGE, MEDIUM, SMALL, THRESHOLDS, matches_of
 from honesteval.tasks.detection.precision import (
     average_precision,
@@ -112,15 +112,12 @@ class _Classes:
         kept = rows.once(matches_of, self.cap).counted[self.size] & self._members(rows)[true.label]
         return true.image[kept], true.label[kept]
 
-    def _images(self, rows: Rows) -> int:
-        return len(np.unique(self._objects(rows)[0]))
+    def _rests_on(self, rows: Rows) -> int:
+        return int(clusters_by_class(rows, self._objects(rows)[0]).sum())
 
     def _units(self, rows: Rows) -> Array:
         """How many images, or groups, each class is in."""
-        image, label = self._objects(rows)
-        unit = rows.once(clusters).of_unit[image]
-        units = np.bincount(np.unique(label * rows.n + unit) // rows.n)
-        return units[units > 0]
+        return clusters_by_class(rows, *self._objects(rows))
 
     def _shown_variance(self, rows: Rows) -> float:
         """Resamples show no spread of a class in one image, and too little of one in a few."""
@@ -146,7 +143,7 @@ class _Classes:
             over, objects = f"for class {self.only}", f"objects of class {self.only}"
         # The allowance for optimism grows as classes get rarer, and so holds for longer.
         limit = 1 / 10 if optimism is None else 1 - _LEAST_SHOWN
-        form = Form(rests_on=self._images, caution=lambda rows: self._rare(rows, limit))
+        form = Form(rests_on=self._rests_on, caution=lambda rows: self._rare(rows, limit))
         if optimism is not None:
             form = replace(form, optimism=optimism, shown_variance=self._shown_variance)
         return Metric(

@@ -15,6 +15,7 @@ from honesteval.core.score import Check, Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.confusion import MIN_LABELS, mean_over
 from honesteval.stats.cautions import few_losses
+from honesteval.stats.resampling import clusters_by_class
 from honesteval.tasks.segmentation.structures import Structures, structures_of
 
 DISTANCES = ("HD95", "ASSD")
@@ -62,6 +63,9 @@ class Cases:
         def count(rows: Rows) -> int:
             return len(np.unique(self._scored(rows, score, only)[0]))
 
+        def rests_on(rows: Rows) -> int:
+            return int(clusters_by_class(rows, self._scored(rows, score, only)[0]).sum())
+
         def losses(rows: Rows) -> Array:
             case, label, values = self._scored(rows, score, only)
             shortfalls = values if score in DISTANCES else 1 - values
@@ -70,10 +74,11 @@ class Cases:
             return np.bincount(case, shortfalls * weights, rows.n)
 
         def rare_classes(rows: Rows) -> str | None:
-            cases_of_class = np.bincount(self._scored(rows, score, only)[1])
-            rare = np.count_nonzero((cases_of_class > 0) & (cases_of_class < MIN_LABELS))
+            case, label, _ = self._scored(rows, score, only)
+            rare = np.count_nonzero(clusters_by_class(rows, case, label) < MIN_LABELS)
+            units = "groups" if "groups" in rows else "cases"
             classes = "1 class has" if rare == 1 else f"{rare:,} classes have"
-            return f"{classes} a score in under {MIN_LABELS} cases" if rare else None
+            return f"{classes} a score in under {MIN_LABELS} {units}" if rare else None
 
         def caution(rows: Rows) -> str | None:
             # A far, false spot hardly moves ASSD, until a case comes in which it is all there is.
@@ -92,7 +97,7 @@ class Cases:
                 else "no case holds a class that counts"
             ),
             count=count,
-            form=Form(losses=losses, rests_on=count, caution=caution, yields_key=True),
+            form=Form(losses=losses, rests_on=rests_on, caution=caution, yields_key=True),
         )
 
     def _scored(self, rows: Rows, score: str, only: int | None) -> tuple[Array, Array, Floats]:

@@ -420,6 +420,14 @@ class Segmentation(TaskWithClassMeans):
         scores = np.concatenate(sets.test["ood/scores"])
         return self._void_is_a_class() + criteria.void_energy(self.ood_criterion, scores)
 
+    def pairing_notices(self, first: Rows, second: Rows) -> list[str]:
+        if not (self.surface and self.spacing is None and SPACING in first and SPACING in second):
+            return []
+        ours, theirs = (np.concatenate(rows[SPACING]) for rows in (first, second))
+        if ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-3, atol=0):
+            return []
+        return ["The runs give the cases different spacings, so their distances do not compare."]
+
     def confusion(self, sets: Sets) -> Confusion:
         return confusion_of(sets.test, self.names)
 

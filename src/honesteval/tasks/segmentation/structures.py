@@ -88,7 +88,7 @@ class Surfaces:
     def measure(self, unit: Mapping[str, Any], predicted: Array, confusion: Array) -> Floats:
         """(k, 4) for the classes that both maps hold: the class, HD95, ASSD and NSD."""
         labels = unit["targets"]
-        spacing = self._spacing(unit)
+        spacing = self.checked_spacing(unit)
         classes = np.intersect1d(confusion[:, 0], confusion[:, 1])
         classes = classes[classes != self.background]
         if confusion[:, 2].sum() < labels.size:
@@ -99,7 +99,7 @@ class Surfaces:
         scores = surface_scores(labels, predicted, classes, spacing, tolerances)
         return np.column_stack([classes, scores])
 
-    def _spacing(self, unit: Mapping[str, Any]) -> Floats:
+    def checked_spacing(self, unit: Mapping[str, Any]) -> Floats:
         shape, name = unit["targets"].shape, sample_name(unit["ids"])
         if len(shape) < 2:
             raise InputError(

@@ -314,10 +314,13 @@ class Segmentation(TaskWithClassMeans):
             kept = {key: to_numpy(unit[key]) for key in _RAW if key in unit}
         if (labels := unit.get("targets")) is None:
             return kept
-        of_maps = self._of_maps(unit, predicted)
         if self.save == "summary":
-            kept |= of_maps
+            kept |= self._of_maps(unit, predicted)
         else:
+            # Only to refuse bad input now: `measure` works from the saved maps.
+            self._segmenter.confusion(labels, predicted, unit["ids"])
+            if self.surface:
+                self._surfaces.checked_spacing(unit)
             kept["targets"] = compact(labels)
         if SPACING in unit:
             kept[SPACING] = unit[SPACING]

@@ -14,8 +14,8 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.core.predictions.hashing import content_hash
 from honesteval.sources.data.coco_categories import declared_classes, match_categories
-from honesteval.sources.data.masked_pictures import Layout, Orientation
-from honesteval.sources.data.pictures import as_shown, stored_picture
+from honesteval.sources.data.masked_pictures import Layout, Orientation, Picture, open_with_layout
+from honesteval.sources.data.pictures import stored_picture
 from honesteval.sources.files.coco import Annotations
 from honesteval.sources.parts import DataParts, ForTask, ModelParts
 
@@ -43,12 +43,9 @@ class CocoPictures:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple[Image.Image, Target]:
-        with stored_picture(self.paths[index]) as stored:
-            if stored.format == "PNG":  # whose tag may follow its pixels
-                stored.load()
-            turn, picture = Layout.of(stored).turn, as_shown(stored)
-        if turn is not None and not self.are_turned[index]:
-            picture = picture.transpose(_UNDO[turn])
+        layout, picture = open_with_layout(Picture(self.paths[index]))
+        if layout.turn is not None and not self.are_turned[index]:
+            picture = picture.transpose(_UNDO[layout.turn])
         return picture, dict(self.targets[index])
 
 

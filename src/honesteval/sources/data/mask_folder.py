@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,7 +10,6 @@ from PIL import Image
 from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
-from honesteval.core.predictions.hashing import content_hash
 from honesteval.sources.data import pictures
 from honesteval.sources.data.masked_pictures import MaskReader, Orientation, Picture, Scale
 from honesteval.sources.files.maps import pairing
@@ -81,7 +79,7 @@ def mask_folder(
     reader.survey(opened, class_names or model.labels)
     dataset = MaskFolder([pair.partner for pair in pairs], [pair.mask for pair in pairs], reader)
     record = {
-        **_record(picture_side.root, dataset.paths),
+        **pictures.folder_record(picture_side.root, dataset.paths),
         "masks": str(mask_side.root.absolute()),
         "masks_sha256": pairing.content_sha256(mask_side.root, dataset.masks),
         "n_without_mask": len(found.lone_partners),
@@ -167,9 +165,7 @@ def _unlabelled(
                 f"{split_file} lists no picture of {images.root}.\n"
                 "Give that set a split_file of its own, or null."
             )
-    return DataParts(pictures.Pictures(paths, [0] * len(paths)), record=_record(images.root, paths))
-
-
-def _record(root: Path, paths: Sequence[Path]) -> dict[str, Any]:
-    listing = [f"{path.relative_to(root).as_posix()} {path.stat().st_size}" for path in paths]
-    return {"path": str(root.absolute()), "content": f"{content_hash(listing):016x}"}
+    return DataParts(
+        pictures.Pictures(paths, [0] * len(paths)),
+        record=pictures.folder_record(images.root, paths),
+    )

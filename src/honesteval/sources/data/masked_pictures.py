@@ -59,6 +59,14 @@ class Layout:
         return self.shape if self.turn in (None, 2, 3, 4) else (self.shape[1], self.shape[0])
 
 
+def open_with_layout(picture: Picture) -> tuple[Layout, Image.Image]:
+    """How it is stored, and the picture as a viewer shows it."""
+    with stored_picture(picture.path, picture.content) as stored:
+        if stored.format == "PNG":  # whose tag may follow its pixels
+            stored.load()
+        return Layout.of(stored), as_shown(stored)
+
+
 class MaskReader:
     """The options of a source that say what its masks mean."""
 
@@ -130,10 +138,7 @@ class MaskReader:
                 )
 
     def item(self, picture: Picture, mask: MapFile) -> tuple[Image.Image, Array]:
-        with stored_picture(picture.path, picture.content) as stored:
-            if stored.format == "PNG":
-                stored.load()
-            layout, shown = Layout.of(stored), as_shown(stored)
+        layout, shown = open_with_layout(picture)
         values = self._values(mask)
         if layout.turn is not None and self._turns_with_picture(picture, layout, mask):
             values = _TURNS[layout.turn](values)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -126,8 +127,7 @@ def image_folder(
             f"{len(broken):,} pictures in {root} are links to nothing ({listed(broken, 3)}).\n"
             "Fetch the files that they stand for, or move them out."
         )
-    listing = [f"{file.relative_to(root).as_posix()} {file.stat().st_size}" for file in paths]
-    record = {"path": str(root.absolute()), "content": f"{content_hash(listing):016x}"}
+    record = folder_record(root, paths)
     if not labelled:
         return DataParts(Pictures(paths, [0] * len(paths)), record=record)
     if loose := [file.name for file in paths if file.parent == root]:
@@ -142,6 +142,12 @@ def image_folder(
     # As pairs, since the value of a key such as `pass` would be masked as a secret.
     parts.record = {**record, "folders": list(indices.items())}
     return parts
+
+
+def folder_record(root: Path, paths: Sequence[Path]) -> dict[str, Any]:
+    """For the provenance: the folder, and a hash of these files' names and sizes."""
+    listing = [f"{path.relative_to(root).as_posix()} {path.stat().st_size}" for path in paths]
+    return {"path": str(root.absolute()), "content": f"{content_hash(listing):016x}"}
 
 
 def _classes(

@@ -70,12 +70,17 @@ def _by_class_and_score(scenes: Scenes, image_ids: Array) -> Array:
 
 def _ranks(groups: Array) -> Array:
     """How many earlier entries each has in its group."""
+    return sums_before(np.ones(len(groups), dtype=np.int64), groups)
+
+
+def sums_before(values: Array, groups: Array) -> Array:
+    """For each entry, the sum of the earlier ones of its group. No value may be negative."""
     order = np.argsort(groups, kind="stable")
-    places = np.arange(len(groups))
-    starts = np.where(np.diff(groups[order], prepend=-1) != 0, places, 0)
-    ranks = np.empty_like(places)
-    ranks[order] = places - np.maximum.accumulate(starts)
-    return ranks
+    before = np.cumsum(np.append(0, values[order]))[:-1]
+    at_start = np.where(np.diff(groups[order], prepend=-1) != 0, before, 0)
+    sums = np.empty_like(before)
+    sums[order] = before - np.maximum.accumulate(at_start)
+    return sums
 
 
 def _within_sizes(areas: Floats) -> Array:

@@ -11,7 +11,15 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.weights import Draw, Rows
-from honesteval.tasks.detection.matching import HIT, IGNORED, THRESHOLDS, Matches, matches_of
+from honesteval.stats.resampling import clusters
+from honesteval.tasks.detection.matching import (
+    HIT,
+    IGNORED,
+    THRESHOLDS,
+    Matches,
+    matches_of,
+    sums_before,
+)
 from honesteval.tasks.detection.scenes import scenes_of
 
 RECALLS = np.linspace(0, 1, 101)  # these very floats, as pycocotools has them
@@ -171,31 +179,17 @@ def left_out_precision(rows: Rows, cap: int, size: int, threshold: int) -> Float
     kept, label, is_hit = _ranking(matches, size, threshold)
     image = matches.image[kept]
     weights = rows.observed.weights[0][image]
-    found, seen = (_sums_before(own, label)[is_hit] for own in (weights * is_hit, weights))
+    found, seen = (sums_before(own, label)[is_hit] for own in (weights * is_hit, weights))
     of_hit, worth_of_hit = label[is_hit], ratio(1, objects, empty=0)[label[is_hit]]
     points = _points_reached((found + weights[is_hit]) * worth_of_hit)
     points -= np.where(np.diff(of_hit, prepend=-1) == 0, np.roll(points, 1), 0)
     if "groups" in rows:
-        own_group = label * rows.n + rows.once(_group_numbers)[image]
-        found -= _sums_before(weights * is_hit, own_group)[is_hit]
-        seen -= _sums_before(weights, own_group)[is_hit]
+        own_group = label * rows.n + rows.once(clusters).of_unit[image]
+        found -= sums_before(weights * is_hit, own_group)[is_hit]
+        seen -= sums_before(weights, own_group)[is_hit]
     seen[seen < 1e-9] = 0  # what rounding leaves of nothing
     sums = [
         np.bincount(of_hit, points * ratio(found, seen, empty=top), len(objects))
         for top in (1, 0.5)
     ]
     return np.where(objects > 0, np.array(sums) / len(RECALLS), np.nan)
-
-
-def _group_numbers(rows: Rows) -> Array:
-    return np.unique(rows["groups"], return_inverse=True)[1]
-
-
-def _sums_before(values: Floats, keys: Array) -> Floats:
-    """For each entry, the sum of the earlier ones with its key."""
-    order = np.argsort(keys, kind="stable")
-    before = np.cumsum(np.append(0.0, values[order]))[:-1]
-    at_start = np.where(np.diff(keys[order], prepend=-1) != 0, before, 0)
-    sums = np.empty(len(values))
-    sums[order] = before - np.maximum.accumulate(at_start)
-    return sums

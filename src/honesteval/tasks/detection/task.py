@@ -74,6 +74,11 @@ class Detection(Task):
         shape = "box" if self.iou_type == "bbox" else "mask"
         return CocoMetrics(sorted(set(self.max_detections)), shape)
 
+    @property
+    def _format_read(self) -> BoxFormat | None:
+        """None where masks are read, and no boxes."""
+        return self.box_format if self.iou_type == "bbox" else None
+
     def describe(self) -> dict[str, Any]:
         return {"classes": list(self._names.values()) or None}
 
@@ -97,8 +102,7 @@ class Detection(Task):
         n = len(batch.ids)
         outputs = inputs.by_image(output, n, "detections")
         targets = inputs.by_image(inputs.target_of(target, batch), n, "targets")
-        box_format = self.box_format if self.iou_type == "bbox" else None
-        return inputs.saved_fields(outputs, targets, batch, box_format)
+        return inputs.saved_fields(outputs, targets, batch, self._format_read)
 
     def metrics(self, sets: Sets) -> list[Metric]:
         return self._metrics(sets.requested)
@@ -117,8 +121,7 @@ class Detection(Task):
         return list(metrics.values())
 
     def checks(self, sets: Sets) -> list[Check]:
-        given_as = self.box_format if self.iou_type == "bbox" else None
-        return checks.all_checks(sets.test, self._coco, self._names, given_as)
+        return checks.all_checks(sets.test, self._coco, self._names, self._format_read)
 
     def slice_checks(self, rows: Rows) -> list[Check]:
         return checks.absent_classes(rows, self._names)

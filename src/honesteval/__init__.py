@@ -39,12 +39,17 @@ if _typing.TYPE_CHECKING:
     from honesteval.tasks.instance_segmentation.task import (
         InstanceSegmentation as InstanceSegmentation,
     )
+    from honesteval.tasks.language_model.task import LanguageModel as LanguageModel
     from honesteval.tasks.multilabel.task import MultiLabel as MultiLabel
+    from honesteval.tasks.multiple_choice.task import MultipleChoice as MultipleChoice
     from honesteval.tasks.pixel_regression.task import PixelRegression as PixelRegression
     from honesteval.tasks.probe.task import Probe as Probe
     from honesteval.tasks.reconstruction.task import Reconstruction as Reconstruction
     from honesteval.tasks.regression.task import Regression as Regression
     from honesteval.tasks.segmentation.task import Segmentation as Segmentation
+    from honesteval.tasks.token_classification.task import (
+        TokenClassification as TokenClassification,
+    )
     from honesteval.temporal.task import Temporal as Temporal
 
 __version__ = _VERSION
@@ -65,8 +70,10 @@ _HOMES = {
     "Evaluator": "engine.evaluator",
     "InputError": "core.errors",
     "InstanceSegmentation": "tasks.instance_segmentation.task",
+    "LanguageModel": "tasks.language_model.task",
     "MCDropout": "ensembles",
     "MultiLabel": "tasks.multilabel.task",
+    "MultipleChoice": "tasks.multiple_choice.task",
     "Pair": "comparison.differences",
     "PixelRegression": "tasks.pixel_regression.task",
     "Probe": "tasks.probe.task",
@@ -78,6 +85,7 @@ _HOMES = {
     "Study": "comparison.study",
     "Summary": "comparison.differences",
     "Temporal": "temporal.task",
+    "TokenClassification": "tasks.token_classification.task",
     "compare": "comparison.compare",
     "compare_methods": "comparison.study",
     "corrupted": "sources.data.corruptions",

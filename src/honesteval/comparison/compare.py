@@ -191,6 +191,7 @@ def _pair(
         slices=_slices(a, b, metrics, seed, part_of(advance, for_slices)),
         lead=chosen or a.lead,
         checks=fired_checks(dict(zip(names, (a, b), strict=True))),
+        flips=pairing.flips(a, b),
     )
     return pair, tests
 

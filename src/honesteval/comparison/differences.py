@@ -26,6 +26,8 @@ class Pair:
         slices: The difference in the leading metric, as `slices[column][value][key]`.
         lead: The few metrics that sum it up.
         checks: For each check that fired, the runs in which it did.
+        flips: For multiple choice, how many answers `changed`, went `right_to_wrong` and went
+            `wrong_to_right`.
 
     Example:
         >>> task, labels = he.Classification(2), [0, 1] * 50
@@ -46,6 +48,7 @@ class Pair:
     slices: SliceDifferences = field(default_factory=dict)
     lead: list[str] = field(default_factory=list)
     checks: dict[str, list[str]] = field(default_factory=dict)
+    flips: dict[str, int] = field(default_factory=dict)
 
 
 def fired_checks(runs: Mapping[str, Result]) -> dict[str, list[str]]:

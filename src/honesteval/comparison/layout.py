@@ -37,7 +37,7 @@ def unpaired_blocks(unpaired: Mapping[str, str]) -> list[Block]:
 
 
 def _differences(pair: Pair, rivals: int, kind: str, covered: str) -> Block:
-    notes = [*_doubts(pair.metrics), *by_reason("Left out", pair.left_out)]
+    notes = [*_flips(pair), *_doubts(pair.metrics), *by_reason("Left out", pair.left_out)]
     if len(pair.metrics) > 1:
         notes.append(
             f"{next(iter(pair.metrics))} leads. The others are not corrected for their number: "
@@ -48,6 +48,16 @@ def _differences(pair: Pair, rivals: int, kind: str, covered: str) -> Block:
     notes += [covered, *check_lines(pair.checks)]
     title = f"{pair.run} against the baseline {pair.baseline}, on {pair.n:,} samples"
     return Block(title, _rows("metric", pair.metrics), [*notes, *pair.notices], _NUMBERS)
+
+
+def _flips(pair: Pair) -> list[str]:
+    if not pair.flips:
+        return []
+    return [
+        f"In {pair.run}, {pair.flips['changed']:,} of {pair.n:,} answers flipped: "
+        f"{pair.flips['right_to_wrong']:,} from right to wrong, and "
+        f"{pair.flips['wrong_to_right']:,} from wrong to right."
+    ]
 
 
 def check_lines(fired: Mapping[str, Sequence[str]]) -> list[str]:
@@ -145,7 +155,8 @@ def first_metric_blocks(pairs: Sequence[Pair]) -> list[Block]:
         found = {pair.run: pair.metrics[key] for pair in own if key in pair.metrics}
         left_out = by_reason("Left out", {pair.run: pair.left_out.get(key) for pair in own})
         notices = dict.fromkeys(notice for pair in own for notice in pair.notices)
-        notes = [*_doubts(found), *left_out, _OF_CHECKPOINTS, *notices]
+        flips = [line for pair in own for line in _flips(pair)]
+        notes = [*flips, *_doubts(found), *left_out, _OF_CHECKPOINTS, *notices]
         title = f"{key} of each run against {baseline}"
         blocks.append(Block(title, _rows("run", found), notes, _NUMBERS))
     return blocks
@@ -155,7 +166,8 @@ def leading_block(pair: Pair) -> Block:
     """The leading metrics alone, with all that casts doubt on them."""
     found = {key: pair.metrics[key] for key in pair.lead if key in pair.metrics}
     left_out = {key: pair.left_out.get(key) for key in pair.lead}
-    notes = [*_doubts(found), *by_reason("Left out", left_out), *check_lines(pair.checks)]
+    notes = [*_flips(pair), *_doubts(found), *by_reason("Left out", left_out)]
+    notes += check_lines(pair.checks)
     for column, values in pair.slices.items():
         verdicts = {value: own.verdict for value in values for own in values[value].values()}
         if worse := [value for value, verdict in verdicts.items() if verdict == "worse"]:

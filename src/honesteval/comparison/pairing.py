@@ -166,8 +166,7 @@ def notices(a: Result, b: Result) -> list[str]:
         found.append(misnamed)
     if not ({"label_hashes", "input_hashes"} & first.keys() & second.keys()):
         found.append("The task saved no `targets`, so nothing shows that the labels are the same.")
-    first_rows, second_rows = (Run.of(run).analysis.panels[0].rows for run in (a, b))
-    found += Run.of(a).plan.task.pairing_notices(first_rows, second_rows)
+    found += Run.of(a).plan.task.pairing_notices(_test_rows(a), _test_rows(b))
     found += threshold_notices(a, b)
     if fold_column(a.provenance) or fold_column(b.provenance):
         found.append(
@@ -179,6 +178,10 @@ def notices(a: Result, b: Result) -> list[str]:
     if recorded(a.provenance, "data.classes") != recorded(b.provenance, "data.classes"):
         found.append("The runs name their classes differently; labels were matched by number.")
     return found
+
+
+def flips(a: Result, b: Result) -> dict[str, int]:
+    return Run.of(a).plan.task.flips(_test_rows(a), _test_rows(b))
 
 
 def one_set_as_two_splits(a: Result, b: Result) -> str | None:
@@ -210,6 +213,10 @@ def provenance_differences(a: Result, b: Result) -> dict[str, tuple[Any, Any]]:
 
 def _test_samples(result: Result) -> Samples:
     return Run.of(result).predictions.identity(TEST)
+
+
+def _test_rows(result: Result) -> Rows:
+    return Run.of(result).analysis.panels[0].rows
 
 
 def _two_splits(a: Result, b: Result) -> str | None:

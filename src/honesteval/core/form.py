@@ -45,3 +45,5 @@ class Form:
     optimism: Callable[[Rows], Optimism] | None = None
     # The share of a difference's variance that resamples show: (m - 1) / m for a mean of m units.
     shown_variance: Callable[[Rows], float] = lambda rows: 1.0
+    # It is e to the power of a mean of losses, as a perplexity is.
+    is_exponential: bool = False

@@ -49,8 +49,10 @@ _FIXED_UNDECLARED = (
     "measures",
 )
 # What one sample's target is: a class or numbers, a 0 or 1 for each label, a value for each pixel,
-# or a dict of its objects. Data sets are read, and batched, accordingly.
-TargetKind = Literal["value", "labels", "map", "objects"]
+# a dict of its objects, a tag for each word, its own next tokens, or one of its choices. Data sets
+# are read, and batched, accordingly.
+TargetKind = Literal["value", "labels", "map", "objects", "tags", "tokens", "choices"]
+TEXT_KINDS = ("tags", "tokens", "choices")
 
 
 @dataclass(frozen=True)
@@ -294,6 +296,10 @@ class Task(ABC):
     def pairing_notices(self, first: Rows, second: Rows) -> list[str]:
         """What else, beside the models, `compare` should say differs between two runs."""
         return []
+
+    def flips(self, first: Rows, second: Rows) -> dict[str, int]:
+        """For `compare`: how many answers `changed`, went `right_to_wrong` and `wrong_to_right`."""
+        return {}
 
     # Exhibits.
 

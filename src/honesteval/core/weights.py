@@ -20,6 +20,7 @@ from honesteval._utils.memo import Memo
 from honesteval.core.arrays import Array, Floats, ratio, take
 
 SAMPLE_WEIGHT = "sample_weight"  # the column
+BLOCK = "block"  # the column of rows that are parts of samples, and share their sample's id
 MIN_CLUSTERS = 20  # independent units or groups; fewer cannot show their own spread
 
 
@@ -85,7 +86,9 @@ class Rows(Memo, Mapping[str, Array]):
 
 def units_of(rows: Rows) -> str:
     """The word for what is resampled."""
-    return "groups" if "groups" in rows else "samples"
+    if "groups" in rows:
+        return "groups"
+    return "blocks" if BLOCK in rows else "samples"
 
 
 class Draw(Memo):

@@ -14,9 +14,9 @@ from honesteval.core.options import to_spec
 from honesteval.core.predictions.store import TEST, Predictions
 from honesteval.core.reading import Batch
 from honesteval.core.result import Result
-from honesteval.core.task import Task
+from honesteval.core.task import TEXT_KINDS, Task
 from honesteval.engine.collector import Collector, Unread, reading_for
-from honesteval.engine.loading.given_arrays import as_batch, count_targets
+from honesteval.engine.loading.given_arrays import as_batch, as_sequences, count_targets
 from honesteval.engine.loading.sample_columns import refuse_other_length
 from honesteval.engine.loading.sample_ledger import SampleLedger, with_whole_columns
 from honesteval.runs import folder
@@ -104,9 +104,12 @@ class Accumulator:
             groups, metadata, sample_weight: As for `score`, for the samples of this batch. Give
                 the same ones to every call.
         """
-        target = as_batch(required_target(target), "target")
+        if self._plan.task.target_kind in TEXT_KINDS:
+            target = as_sequences(required_target(target), "target", {})
+        else:
+            target = as_batch(required_target(target), "target")
+            output = as_batch(output, "output", target)
         n = count_targets(target)
-        output = as_batch(output, "output", target)
         if n == 0:
             if any(leaf.ndim and 0 not in leaf.shape for leaf in leaves(output)):
                 raise InputError("the target is empty and the output is not.\nGive one a sample.")

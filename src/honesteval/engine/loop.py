@@ -21,6 +21,7 @@ from honesteval.core.predictions.overlap import refuse_fitting_on_scored
 from honesteval.core.predictions.store import SHARD_BYTES, TEST, Predictions, identity_columns
 from honesteval.core.reading import Batch
 from honesteval.core.score import Check
+from honesteval.core.task import TEXT_KINDS
 from honesteval.core.weights import SAMPLE_WEIGHT
 from honesteval.engine.collector import Collector, Unread, reading_for
 from honesteval.engine.distributed import Ranks
@@ -34,6 +35,7 @@ from honesteval.engine.loading.loader_pass import Loaded, LoaderPass
 from honesteval.engine.loading.object_batches import doubt_lost_crowds
 from honesteval.engine.loading.rank_split import pass_over
 from honesteval.engine.loading.sample_columns import refuse_other_length
+from honesteval.engine.loading.token_batches import padded_on_right
 from honesteval.engine.model import forward
 from honesteval.engine.model.eval_mode import eval_mode
 from honesteval.engine.model.precision import is_narrow
@@ -91,6 +93,11 @@ class Loop:
         return forward.make_step(
             self.model, self.device, settings.step, settings.precision, reading, name
         )
+
+    def arranged(self, raw: Any) -> Any:
+        """A batch as the model gets it. A user's `step` may count on its own padding."""
+        is_text = self.task.target_kind in TEXT_KINDS
+        return padded_on_right(raw) if is_text and self.settings.step is None else raw
 
     def predict(self, columns: Fields, further: Mapping[str, Fields] | None = None) -> None:
         """Run every set. `columns` are the test set's groups, weights and metadata, and `further`
@@ -176,7 +183,9 @@ class Loop:
                 known |= _columns_of(loaded, columns, loader_pass)
             if loaded.input_hashes is not None:
                 known["input_hashes"] = loaded.input_hashes
-            batch = Batch(loaded.raw, loaded.ids, role, self._seed, self.collector.reading)
+            batch = Batch(
+                self.arranged(loaded.raw), loaded.ids, role, self._seed, self.collector.reading
+            )
             mark = 0
             if resumable:
                 mark = content_hash([known, split(loaded.raw, self.settings.target_key)[1]])

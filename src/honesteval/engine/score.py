@@ -15,10 +15,15 @@ from honesteval.core.predictions.ids import refuse_repeats
 from honesteval.core.predictions.store import CALIBRATION, SHARD_BYTES, TEST, Predictions
 from honesteval.core.reading import Batch
 from honesteval.core.result import Result
-from honesteval.core.task import Given, Task
+from honesteval.core.task import TEXT_KINDS, Given, Task
 from honesteval.engine.calibration_arrays import hold_apart, refuse_bad_calibration
 from honesteval.engine.collector import Collector, Unread, reading_for
-from honesteval.engine.loading.given_arrays import as_arrays, doubt_column_order, rows_of
+from honesteval.engine.loading.given_arrays import (
+    as_arrays,
+    as_sequences,
+    doubt_column_order,
+    rows_of,
+)
 from honesteval.engine.loading.sample_columns import refuse_other_length, sample_columns
 from honesteval.runs import folder
 from honesteval.runs.conclude import conclude
@@ -156,7 +161,8 @@ def _collect(
     columns = sample_columns(groups, metadata, sample_weight)
     arrays: Fields = {}
     given = {"targets": targets, kind: offered[kind], "confidence": confidence}
-    nested = [as_arrays(value, key, arrays) for key, value in given.items()]
+    convert = as_sequences if plan.task.target_kind in TEXT_KINDS else as_arrays
+    nested = [convert(value, key, arrays) for key, value in given.items()]
     n = len(next(iter(arrays.values())))
     if n == 0:
         raise InputError("there are no samples.\nGive at least one target and its prediction.")

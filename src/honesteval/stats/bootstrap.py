@@ -75,6 +75,11 @@ class Moves:
         resampled, left_out = (m * (2 * value + m) for m in (self.resampled, self.left_out))
         return replace(self, resampled=resampled, left_out=left_out)
 
+    def of_logarithm(self, value: float) -> "Moves":
+        assert self.left_out is not None
+        resampled, left_out = (np.log1p(m / value) for m in (self.resampled, self.left_out))
+        return replace(self, resampled=resampled, left_out=left_out)
+
 
 class Resampled(NamedTuple):
     """A metric's value on some rows, and how it moves."""

@@ -11,7 +11,7 @@ import numpy as np
 from honesteval._utils.progress import Advance, unshown
 from honesteval.core.arrays import Floats
 from honesteval.core.form import Shares
-from honesteval.core.metric import Metric
+from honesteval.core.metric import NON_NEGATIVE, Metric
 from honesteval.core.weights import Draw, Rows
 from honesteval.stats import bootstrap, cautions
 from honesteval.stats.bootstrap import Resampled
@@ -29,6 +29,7 @@ METHODS_VERSION = 2  # saved with a run, so that `verify` knows whose intervals 
 DELONG = "DeLong et al. (1988)"
 BOOTSTRAP_T = "bootstrap-t (Hall 1992)"
 NO_SPREAD = "every resample gives the same, which shows nothing of what other samples could give"
+_LARGEST_EXPONENT = 709  # of a finite float
 
 Estimates = dict[str, Estimate | str]  # or why there is none
 
@@ -77,6 +78,7 @@ def _without_resamples(
         caution = cautions.unequal_groups(rows) or cautions.few_losses(metric, rows)
         if rows.sample_weights is not None:
             caution = caution or cautions.few_mistakes(metric, rows)
+        caution = caution or metric.form.caution(rows)
         return replace(mean_share(rows, classes, value), caution=caution)
     if has_placements(metric, rows):
         assert metric.form.placements is not None
@@ -133,6 +135,8 @@ def resampled_interval(own: Resampled, seed: int) -> Estimate | str:
     else:
         ends = unbounded_ends(own, seed)
         method = f"{BOOTSTRAP_T} of its square" if metric.form.is_root else BOOTSTRAP_T
+        if metric.form.is_exponential:
+            method += " of its logarithm"
     method += f", {bootstrap.resamples_in_words(buckets)}"
     caution = cautions.unequal_groups(rows) or caution_of(own)
     estimate = Estimate(value, ends, method, caution).within(metric.bounds, *reached)
@@ -155,6 +159,8 @@ def caution_of(own: Resampled) -> str | None:
 
 def unbounded_ends(own: Resampled, seed: int) -> Ends:
     metric, buckets, value, moves = own
+    if metric.form.is_exponential:
+        return _exponential_ends(own, seed)
     if not metric.form.is_root:
         return bootstrap.bootstrap_t(value, moves, buckets, seed, metric.bounds)
     of_square = bootstrap.bootstrap_t(value**2, moves.squared(value), buckets, seed, metric.bounds)
@@ -162,6 +168,17 @@ def unbounded_ends(own: Resampled, seed: int) -> Ends:
     def ends(tail: float) -> tuple[float, float]:
         low, high = of_square(tail)
         return max(low, 0) ** 0.5, high**0.5
+
+    return ends
+
+
+def _exponential_ends(own: Resampled, seed: int) -> Ends:
+    moves = own.moves.of_logarithm(own.value)
+    of_log = bootstrap.bootstrap_t(np.log(own.value), moves, own.buckets, seed, NON_NEGATIVE)
+
+    def ends(tail: float) -> tuple[float, float]:
+        low, high = np.exp(np.minimum(of_log(tail), _LARGEST_EXPONENT))
+        return low, high
 
     return ends
 

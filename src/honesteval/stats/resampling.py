@@ -10,7 +10,7 @@ from honesteval._utils.progress import Advance, unshown
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.buckets import BucketDraw, Buckets
 from honesteval.core.errors import InputError
-from honesteval.core.weights import MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
+from honesteval.core.weights import BLOCK, MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
 
 RESAMPLES = 1000
 BUCKETS = 512  # in each stratum
@@ -97,7 +97,7 @@ def are_independent_and_equal(rows: Rows) -> bool:
 def resampled_as(a: Rows, b: Rows) -> Rows:
     """The columns that decide the resamples of both runs. Groups that either has hold for both."""
     both = {**b, **a}
-    keys = ("ids", "groups", "strata", SAMPLE_WEIGHT)
+    keys = ("ids", "groups", "strata", SAMPLE_WEIGHT, BLOCK)
     return Rows({key: both[key] for key in keys if key in both})
 
 

@@ -10,7 +10,13 @@ from honesteval._utils.seeding import reseed
 from honesteval.core.doubts import doubt
 from honesteval.core.predictions.store import TEST
 from honesteval.core.score import Check, Scores
-from honesteval.engine.checks.model import random_test_data, repeatability, weights_changed
+from honesteval.core.task import TEXT_KINDS
+from honesteval.engine.checks.model import (
+    random_test_data,
+    repeatability,
+    sees_ahead,
+    weights_changed,
+)
 from honesteval.engine.loading.trial_batches import TrialBatches
 from honesteval.engine.loop import Loop
 from honesteval.engine.model.complexity import complexity
@@ -42,7 +48,7 @@ def inspect_model(loop: Loop, digests: Digests, record: Mapping[str, Any]) -> In
     if "random-test-data" in plan.checks:
         checks += random_test_data(loader_pass)
     reseed(plan.seed)
-    trials = TrialBatches(loader_pass)
+    trials = TrialBatches(loader_pass, loop.arranged, is_cut=loop.task.target_kind == "tokens")
     with scratch_copy(loop.model, share=not changed) as model:
         precision = record["hardware"]["precision"]
         if precision == "fp32" and isinstance(model, torch.nn.Module):
@@ -51,13 +57,17 @@ def inspect_model(loop: Loop, digests: Digests, record: Mapping[str, Any]) -> In
         wanted = {"nondeterministic-model", "batch-dependent-model"} & set(plan.checks)
         if wanted and not _random_by_design(loop):
             try:
-                checks += repeatability(model, step, trials, precision)
+                by_token = loop.task.target_kind in TEXT_KINDS
+                checks += repeatability(model, step, trials, precision, by_token)
             except Exception as error:  # the evaluation is done, and is not lost over this
                 doubt(
                     "unchecked",
                     f"{' and '.join(sorted(wanted))} could not be checked: {error!r:.200}. "
                     "To do without them, leave them out of checks.",
                 )
+        if "non-causal-model" in plan.checks and loop.settings.step is None:
+            with suppress(Exception):  # a model that takes only one length
+                checks += sees_ahead(model, step, trials, precision)
         return Inspection(checks, complexity(model, step, trials), precision)
 
 

@@ -14,6 +14,7 @@ from honesteval.core.predictions.hashing import content_hash
 from honesteval.core.score import Check
 from honesteval.engine.loading.loader_pass import LoaderPass
 from honesteval.engine.loading.object_batches import count_pictures
+from honesteval.engine.loading.token_batches import at_both_ends, first_tokens
 from honesteval.engine.loading.trial_batches import TrialBatches
 from honesteval.engine.model.digests import Digests, is_quantised
 from honesteval.engine.model.forward import tensors_of
@@ -50,7 +51,29 @@ def random_test_data(loader_pass: LoaderPass) -> list[Check]:
     return []
 
 
-def repeatability(model: Any, step: Step, trials: TrialBatches, precision: str) -> list[Check]:
+def sees_ahead(model: Any, step: Step, trials: TrialBatches, precision: str) -> list[Check]:
+    """Whether the output for a text's first token depends on the tokens after it."""
+
+    def first_outputs(batch: Any) -> list[Array]:
+        parts = [part for part in leaves(step(model, batch)[0]) if part.ndim == 3]
+        return [to_numpy(part[:, 0]).copy() for part in parts]
+
+    whole, again = (first_outputs(trials.batch(0, 1)) for _ in range(2))
+    alone = first_outputs(first_tokens(trials.batch(0, 1), 1))
+    tolerance = _tolerance(model, precision)
+    if _gap(whole, again) > tolerance or (gap := _gap(whole, alone)) <= tolerance:
+        return []
+    message = (
+        f"the output for a text's first token moved by {gap:.2g} of its size without the later "
+        "ones, so the model sees what it is to predict, and its perplexity means nothing. "
+        "Evaluate a causal model, not a masked one; in your own, look at the attention mask."
+    )
+    return [Check("non-causal-model", message)]
+
+
+def repeatability(
+    model: Any, step: Step, trials: TrialBatches, precision: str, by_token: bool
+) -> list[Check]:
     """Whether a sample's output is the same twice over, and the same with other batch mates."""
     tolerance = _tolerance(model, precision)
 
@@ -58,7 +81,8 @@ def repeatability(model: Any, step: Step, trials: TrialBatches, precision: str) 
         output = step(model, batch)[0]
         if _are_detections(output):
             return [np.array([_best_scores(image["scores"]) for image in output])]
-        arrays = [_thinned(part) for part in leaves(output) if part.ndim]
+        parts = [at_both_ends(part, batch) if by_token else part for part in leaves(output)]
+        arrays = [_thinned(part) for part in parts if part.ndim]
         return [array for array in arrays if array.dtype.kind == "f"]
 
     def outputs(start: int, stop: int) -> list[Array]:

@@ -27,6 +27,22 @@ def as_arrays(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     return array
 
 
+def as_sequences(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """The same for a task of text, with each sample as it was given.
+
+    A vocabulary's logits are too large to copy off their device, and sentences are too many for
+    each to become an array.
+    """
+    if isinstance(value, Mapping):
+        return {key: as_sequences(item, f"{name}[{key!r}]", arrays) for key, item in value.items()}
+    if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+        return as_arrays(value, name, arrays)  # which refuses a single value
+    if hasattr(value, "to_numpy"):  # of pandas
+        value = value.to_numpy()
+    arrays[name] = value if hasattr(value, "shape") else ragged(value)
+    return arrays[name]
+
+
 def doubt_column_order(classes: Sequence[str] | None, *sets: Mapping[str, Any]) -> None:
     """A DataFrame's columns go by position, whatever they are called."""
     first = {frozenset(classes or ()): ("the task", list(classes or ()))}

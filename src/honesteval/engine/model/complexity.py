@@ -50,6 +50,8 @@ def _parameter_score(model: torch.nn.Module, exported: list[Facts]) -> Score:
 
 
 def _flop_score(model: Any, exported: list[Facts], step: Step, trials: TrialBatches) -> Score:
+    if trials.is_cut:
+        return Score.exact(None, _FLOPS, reason="undefined: a document may be of any length")
     for facts in exported:
         if facts.hides_flops:
             return Score.exact(None, _FLOPS, reason=f"undefined: {facts.hides_flops}")

@@ -14,22 +14,27 @@ ONE_NUMBER = Head("one number a sample", ("classification", "regression", "multi
 CLASSIFICATION = Head("classification", ("classification",), ("single_label_classification",))
 DETECTION = Head("object detection", ("detection",), ("ForObjectDetection",))
 SEGMENTATION = Head("segmentation", ("segmentation",), ("Segmentation",))
+TAGGING = Head("token classification", ("token_classification",), ("ForTokenClassification",))
+CAUSAL = Head(
+    "causal language modelling",
+    ("language_model", "multiple_choice"),
+    ("ForCausalLM", "LMHeadModel"),
+    is_pretraining=True,
+)
+MASKED = Head("masked language modelling", (), ("ForMaskedLM",), is_pretraining=True)
 HEADS = (
     CLASSIFICATION,
     Head("regression", ("regression",), ("regression",)),
     Head("multi-label classification", ("multilabel",), ("multi_label_classification",)),
-    Head("token classification", (), ("ForTokenClassification",)),
+    TAGGING,
     Head("question answering", (), ("ForQuestionAnswering", "ForQuestionAnsweringSimple")),
-    Head("multiple choice", (), ("ForMultipleChoice",)),
+    Head("scoring choices with a classifier", (), ("ForMultipleChoice",)),
     DETECTION,
     SEGMENTATION,
     Head("depth estimation", ("pixel_regression",), ("ForDepthEstimation",)),
-    Head(
-        "language modelling",
-        (),
-        ("ForCausalLM", "ForMaskedLM", "LMHeadModel", "ForConditionalGeneration"),
-        is_pretraining=True,
-    ),
+    CAUSAL,
+    MASKED,
+    Head("text generation", (), ("ForConditionalGeneration",), is_pretraining=True),
 )
 
 

@@ -14,9 +14,12 @@ import torch
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, import_extra, listed
 from honesteval.sources.models.heads import (
+    CAUSAL,
     CLASSIFICATION,
     DETECTION,
+    MASKED,
     SEGMENTATION,
+    TAGGING,
     head_of,
     what_fits,
 )
@@ -28,7 +31,13 @@ from honesteval.sources.parts import Head, ModelParts
 _NOT_NEEDED = re.compile(
     r"pooler|position_ids|^cls\.|lm_head|attn\.(masked_)?bias|inv_freq|num_batches_tracked"
 )
-_CALLED = {CLASSIFICATION: "classifier", DETECTION: "detector", SEGMENTATION: "segmenter"}
+_CALLED = {
+    CLASSIFICATION: "classifier",
+    DETECTION: "detector",
+    SEGMENTATION: "segmenter",
+    TAGGING: "tagger",
+    CAUSAL: "causal language model",
+}
 
 
 @contextlib.contextmanager
@@ -73,6 +82,8 @@ def trained_network(
         base or repo, **(source if base in (None, repo) else {"trust_remote_code": False})
     )
     head = head_of(config)
+    if wanted == CAUSAL:
+        _refuse_non_causal(transformers, repo, config, head)
     if type(config) not in auto._model_mapping and (head or wanted != CLASSIFICATION):
         cause = f"transformers has no plain {_CALLED[wanted]} of its architecture"
         raise _unfit(repo, head, wanted, cause)
@@ -87,7 +98,9 @@ def trained_network(
             cause = f"it has no weights for {listed(sorted(missing), 3)}, which would stay random"
             raise _unfit(repo, head, wanted, cause)
         _doubt_unused(repo, report["unexpected_keys"])
-    head = head_of(config, is_fine_tuned=True)
+    head = head_of(config, is_fine_tuned=wanted != CAUSAL)
+    if wanted == CAUSAL and head is not None and head.is_pretraining:
+        head = CAUSAL  # a model of text and pictures has a causal part
     if head is not None and (has_checkpoint or base is not None):
         # The config describes the repo's own weights, and not those that were laid over them.
         head = replace(head, is_certain=False)
@@ -101,6 +114,22 @@ def trained_network(
         head=head,
         record=hub_record(repo, revision, has_checkpoint),
     )
+
+
+def _refuse_non_causal(transformers: Any, repo: str, config: Any, head: Head | None) -> None:
+    """transformers would build a causal model of these, and run it without a word."""
+    remedy = "Name a causal model, such as distilbert/distilgpt2."
+    if getattr(config, "is_encoder_decoder", False):
+        raise InputError(f"{repo} is an encoder and a decoder, which is not scored.\n{remedy}")
+    has_masked_form = type(config) in transformers.AutoModelForMaskedLM._model_mapping
+    is_causal = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    if head is not None and not head.is_pretraining and has_masked_form:
+        raise _unfit(repo, head, CAUSAL, "it does not predict the next token")
+    if head == MASKED or (has_masked_form and not is_causal):
+        raise InputError(
+            f"{repo} is a masked model, which sees the tokens that it would have to predict.\n"
+            f"{remedy}"
+        )
 
 
 def _base_of_adapter(transformers: Any, repo: str, revision: str | None) -> str | None:
@@ -125,9 +154,10 @@ def _drawn_at_random(first: torch.nn.Module, second: torch.nn.Module) -> set[str
 def _unfit(repo: str, head: Head | None, wanted: Head, cause: str) -> InputError:
     classifies = head is not None and bool({"classification", "multilabel"} & {*head.evaluators})
     if head is None or head.is_pretraining or (classifies and wanted == CLASSIFICATION):
+        as_it_is = f" To score it as it is: {what_fits(CAUSAL)}" if head == CAUSAL != wanted else ""
         return InputError(
             f"{repo} is no trained {_CALLED[wanted]}: {cause}.\n"
-            f"Name a model that is fine-tuned for {wanted.does}, or set model.checkpoint."
+            f"Name a model that is fine-tuned for {wanted.does}, or set model.checkpoint.{as_it_is}"
         )
     remedy = what_fits(head)
     if head == wanted:

@@ -7,6 +7,7 @@ import torch
 from annotated_types import Ge
 
 from honesteval.core.errors import InputError, import_extra
+from honesteval.sources.models.causal import language_model
 from honesteval.sources.models.heads import FEATURES, SEGMENTATION, refuse_random_head
 from honesteval.sources.models.hf_networks import from_hub, image_processor, trained_network
 from honesteval.sources.models.hf_pixels import detector, segmenter
@@ -27,8 +28,13 @@ def hf_text(
     revision: str | None = None,
     max_length: Annotated[int, Ge(1)] | None = None,
     tokenizer: str | None = None,
+    task: ForTask = ANY_TASK,
 ) -> ModelParts:
     with from_hub(repo) as transformers:
+        if task.target_kind in ("tokens", "choices"):
+            return language_model(
+                transformers, repo, revision, has_checkpoint, tokenizer, max_length, task
+            )
         parts = trained_network(
             transformers.AutoModelForSequenceClassification, repo, revision, has_checkpoint
         )

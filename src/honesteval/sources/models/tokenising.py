@@ -73,6 +73,19 @@ class Tokenise:
 
 def tokenise_for(net: Any, repo: str, revision: str | None, max_length: int | None) -> Tokenise:
     """With the tokeniser of `repo`. A network that has no pad token is given one."""
+    tokeniser = load_tokeniser(repo, revision)
+    pad_is_borrowed = _agree_on_padding(net.config.get_text_config(), tokeniser)
+    limit = longest_input(net, tokeniser, max_length)
+    return Tokenise(
+        tokeniser,
+        limit,
+        can_be_raised=limit != _rows_for_positions(net),
+        with_mask="attention_mask" in inspect.signature(net.forward).parameters,
+        pad_is_borrowed=pad_is_borrowed,
+    )
+
+
+def load_tokeniser(repo: str, revision: str | None) -> Any:
     transformers = import_extra("transformers", "hf")
     with loading(repo, "the tokeniser of", _NAME_A_TOKENISER):
         tokeniser = transformers.AutoTokenizer.from_pretrained(
@@ -84,7 +97,11 @@ def tokenise_for(net: Any, repo: str, revision: str | None, max_length: int | No
         raise InputError(
             f"{repo} has no tokeniser files, so every word would be unknown.\n{_NAME_A_TOKENISER}"
         )
-    pad_is_borrowed = _agree_on_padding(net.config.get_text_config(), tokeniser)
+    return tokeniser
+
+
+def longest_input(net: Any, tokeniser: Any, max_length: int | None) -> int | None:
+    """In tokens: `max_length` as far as the model has positions, or else what it says."""
     most = _rows_for_positions(net)
     if max_length is None:
         positions = getattr(net.config.get_text_config(), "max_position_embeddings", None)
@@ -94,13 +111,7 @@ def tokenise_for(net: Any, repo: str, revision: str | None, max_length: int | No
         limit = min(max_length, most or max_length)
         if limit < max_length:
             warn(f"model.max_length is {max_length:,}, and the model has {limit:,} positions.")
-    return Tokenise(
-        tokeniser,
-        limit,
-        can_be_raised=limit != most,
-        with_mask="attention_mask" in inspect.signature(net.forward).parameters,
-        pad_is_borrowed=pad_is_borrowed,
-    )
+    return limit
 
 
 def _agree_on_padding(config: Any, tokeniser: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Causal language models: perplexity, and bits per byte."""

@@ -1,0 +1,118 @@
+"""From a batch's logits and labels to the scores of the tokens that are predicted."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from honesteval.core.arrays import Array, Floats, cut_at, refuse, to_numpy
+from honesteval.core.batches import find
+from honesteval.core.errors import InputError
+from honesteval.core.reading import Batch
+from honesteval.metrics.token_scores import TokenScores, score_tokens
+from honesteval.tasks._common.padding import attention_mask
+from honesteval.tasks.language_model import label_shift
+
+
+class Document(NamedTuple):
+    tokens: Array  # the ids of those that are predicted
+    scores: TokenScores
+    shift_evidence: Floats = label_shift.NO_EVIDENCE
+
+
+def input_ids(batch: Batch) -> Any:
+    """None where the model's inputs are not seen, as under `score`."""
+    found = find(batch.raw, ["input_ids"])
+    if found is None:
+        found = batch.raw[0] if isinstance(batch.raw, tuple | list) else batch.raw
+    return found if hasattr(found, "shape") else None
+
+
+def labels_of(target: Any, batch: Batch, shift: bool) -> Any:
+    if isinstance(target, Mapping):
+        target = target.get("labels")
+    if target is None and shift and input_ids(batch) is not None:
+        batch.settle("labels", "input_ids")
+        return input_ids(batch)
+    if target is None:
+        raise InputError("the batch has no labels.\nGive the ids of the tokens as `labels`.")
+    return target
+
+
+def scored_documents(
+    logits: Any, labels: Any, batch: Batch, shift: bool, ignore_index: int
+) -> list[Document]:
+    """Both are padded to one length, or have an entry of its own length for each document."""
+    if _is_padded(logits) and _is_padded(labels):
+        return _of_padded(_tensor(logits), to_numpy(labels), batch, shift, ignore_index)
+    if not len(logits) == len(labels) == len(batch.ids):
+        raise InputError(
+            f"there are logits for {len(logits):,} documents and labels for {len(labels):,}, in a "
+            f"batch of {len(batch.ids):,}.\nGive both for each."
+        )
+    documents = []
+    for row, (own, wanted) in enumerate(zip(logits, labels, strict=True)):
+        alone = Batch(None, batch.ids[row : row + 1], reading=batch.reading)
+        documents += _of_padded(
+            _tensor(own)[None], to_numpy(wanted)[None], alone, shift, ignore_index
+        )
+    return documents
+
+
+def _is_padded(values: Any) -> bool:
+    return hasattr(values, "shape") and values.dtype != object
+
+
+def _tensor(logits: Any) -> torch.Tensor:
+    if isinstance(logits, torch.Tensor):
+        return logits
+    # Torch takes neither a read-only array nor a reversed one.
+    return torch.from_numpy(np.require(logits, requirements=["C", "W"]))
+
+
+def _of_padded(
+    logits: torch.Tensor, labels: Array, batch: Batch, shift: bool, ignore_index: int
+) -> list[Document]:
+    labels = _checked_labels(labels, logits, batch, ignore_index)
+    is_labelled = labels != ignore_index
+    mask = attention_mask(batch, labels.shape)
+    if mask is not None:
+        is_labelled &= mask
+    # What stands at a position's output: its own label, or the next one's.
+    is_predicted = is_labelled[:, 1:] if shift else is_labelled
+    if shift and mask is not None:
+        is_predicted = is_predicted & mask[:, :-1]  # padding predicts nothing
+    rows, places = np.nonzero(is_predicted)
+    tokens = labels[rows, places + shift]
+    scores = score_tokens(logits, rows, places, tokens)
+    inputs = input_ids(batch)
+    evidence = np.zeros((len(labels), len(label_shift.NO_EVIDENCE)))
+    if inputs is None or not label_shift.is_settled_by(inputs, labels, is_labelled, batch, shift):
+        evidence = label_shift.evidence(logits, labels, is_labelled, rows, places, scores, shift)
+    ends = is_predicted.sum(axis=1).cumsum()
+    each = zip(*(cut_at(own, ends) for own in (tokens, *scores)), evidence, strict=True)
+    return [Document(own, TokenScores(nll, hits), seen) for own, nll, hits, seen in each]
+
+
+def _checked_labels(labels: Array, logits: torch.Tensor, batch: Batch, ignore_index: int) -> Array:
+    if logits.ndim != 3 or logits.shape[:2] != labels.shape or len(labels) != len(batch.ids):
+        raise InputError(
+            f"the logits have shape {tuple(logits.shape)} and the labels {labels.shape}, for "
+            f"{len(batch.ids):,} documents.\nGive (N, T, V) logits and (N, T) labels. If you have "
+            "shifted the labels yourself, cut both to one length and set shift_labels=False."
+        )
+    if labels.size and labels.dtype.kind not in "iu":
+        raise InputError(f"the labels are {labels.dtype}.\nGive the tokens' ids, as integers.")
+    labels, size = labels.astype(np.int64), logits.shape[2]
+    is_stray = (labels != ignore_index) & ((labels < 0) | (labels >= size))
+    refuse(
+        is_stray,
+        batch.ids,
+        lambda row, name: (
+            f"{name} has the label {labels[row, is_stray[row].argmax()]} at position "
+            f"{is_stray[row].argmax():,}, and the vocabulary has {size:,} tokens.\nUse the "
+            f"model's own tokeniser, and mark padding with ignore_index ({ignore_index})."
+        ),
+    )
+    return labels

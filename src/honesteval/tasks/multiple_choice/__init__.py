@@ -1,0 +1,1 @@
+"""Multiple choice, by the log-likelihood of each choice."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from honesteval._utils.nested import recorded
 from honesteval.comparison.sample_sets import Named, split_by
-from honesteval.core.arrays import Array
+from honesteval.core.arrays import Array, holds_texts
 from honesteval.core.errors import listed
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
@@ -74,6 +74,6 @@ def _is_same_network(a: Result, b: Result) -> bool:
 
 
 def _are_equal(first: Array, second: Array) -> bool:
-    if first.dtype == second.dtype == object:  # an array for each sample
+    if first.dtype == second.dtype == object and not holds_texts(first):  # an array for each sample
         return len(first) == len(second) and all(map(_are_equal, first, second))
     return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")

@@ -1,5 +1,6 @@
 """Named arrays whose first axis is the unit: a sample, an image or an event."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -44,13 +45,9 @@ def to_numpy(value: Any) -> Array:
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
-def ragged(items: Iterable[Array]) -> Array:
+def ragged(items: Iterable[Any]) -> Array:
     """One array a unit, each of its own size; it indexes and joins like any other field."""
-    arrays = list(items)
-    column = np.empty(len(arrays), dtype=object)
-    for position, array in enumerate(arrays):
-        column[position] = array
-    return column
+    return np.fromiter(items, dtype=object)
 
 
 def rows_of_entries(column: Array) -> Array:
@@ -93,20 +90,29 @@ def join(parts: Sequence[Mapping[str, Array]]) -> Fields:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def holds_texts(column: Array) -> bool:
+    """Whether it is ragged with a str a unit, where NumPy's text would pad each to the longest."""
+    return column.dtype == object and len(column) > 0 and type(column[0]) is str
+
+
 def copied(fields: Mapping[str, Array]) -> Fields:
-    return {
-        name: ragged(item.copy() for item in column) if column.dtype == object else column.copy()
-        for name, column in fields.items()
-    }
+    def copy(column: Array) -> Array:
+        if column.dtype != object or holds_texts(column):
+            return column.copy()
+        return ragged(item.copy() for item in column)
+
+    return {name: copy(column) for name, column in fields.items()}
 
 
 def size_in_bytes(fields: Mapping[str, Array]) -> int:
-    return sum(
-        sum(getattr(item, "nbytes", 8) for item in column)
-        if column.dtype == object
-        else column.nbytes
-        for column in fields.values()
-    )
+    def size(column: Array) -> int:
+        if column.dtype != object:
+            return column.nbytes
+        if holds_texts(column):
+            return sum(map(sys.getsizeof, column))
+        return sum(getattr(item, "nbytes", 8) for item in column)
+
+    return sum(map(size, fields.values()))
 
 
 def refuse(bad: Array, ids: Array, message: Callable[[int, str], str]) -> None:

@@ -5,19 +5,26 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from honesteval.core.arrays import Fields, ragged
+from honesteval.core.arrays import Fields, cut_at, holds_texts, ragged
 from honesteval.core.format import damaged
 
 _TEXT = ":text"  # (N, longest) code points, padded with zeros
 _VALUES = ":values"  # every unit's array, flattened and joined
 _SHAPES = ":shapes"  # (N, dimensions)
+_UTF8 = ":utf8"  # every unit's text, joined
+_ENDS = ":ends"  # (N,) where each of those ends, in code points
 _PLAIN = ":plain"  # shields a user's column whose own name holds a colon
 
 
 def encode(fields: Fields) -> bytes:
     tensors = {}
     for name, column in fields.items():
-        if column.dtype == object:
+        if holds_texts(column):
+            tensors[name + _UTF8] = np.frombuffer(
+                "".join(column).encode(errors="replace"), np.uint8
+            )
+            tensors[name + _ENDS] = np.cumsum(list(map(len, column)), dtype=np.int64)
+        elif column.dtype == object:
             tensors[name + _VALUES] = np.concatenate([item.ravel() for item in column])
             tensors[name + _SHAPES] = np.array([item.shape for item in column], dtype=np.int64)
         elif column.dtype.kind == "U":
@@ -41,7 +48,9 @@ def decode(data: bytes, path: Path) -> Fields:
                 shapes = tensors[name + _SHAPES]
                 pieces = np.split(array, np.cumsum(shapes.prod(axis=1))[:-1])
                 fields[name] = ragged(map(np.reshape, pieces, shapes))
-            elif not key.endswith(_SHAPES):
+            elif key.endswith(_UTF8):
+                fields[name] = ragged(cut_at(array.tobytes().decode(), tensors[name + _ENDS]))
+            elif not key.endswith((_SHAPES, _ENDS)):
                 fields[name] = array
         if {len(column) for column in fields.values()} != {len(fields["ids"])}:
             raise ValueError("its fields differ in length")

@@ -38,8 +38,8 @@ def read(file: PredictionFile) -> None:
 
     kept = _scored_images(file, results, targets)
     file.arguments["ids"] = annotations.ids[kept]
-    file.arguments["targets"] = ragged(targets)[kept]  # type: ignore[arg-type]
-    file.arguments["predictions"] = ragged(predictions)[kept]  # type: ignore[arg-type]
+    file.arguments["targets"] = ragged(targets)[kept]
+    file.arguments["predictions"] = ragged(predictions)[kept]
     file.options["class_names"] = annotations.categories
     columns = {name: column[kept] for name, column in annotations.columns().items()}
     file.columns = ArrayTable(annotations.path, columns)

@@ -1,17 +1,17 @@
 """From a batch's labels and outputs to the tags of each sentence, by name.
 
-They are saved as UTF-8, a line a word. So runs pair however they number their tags, and tags
+They are saved as text, a line a word. So runs pair however they number their tags, and tags
 that only a later batch shows need no list beforehand.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from honesteval.core.arrays import Array, Fields, cut_at, ragged, refuse, to_numpy
+from honesteval.core.arrays import Array, Fields, ragged, refuse, to_numpy
 from honesteval.core.errors import InputError, did_you_mean, listed, sample_name
 from honesteval.core.predictions.store import PREVIEW
 from honesteval.core.reading import Batch
@@ -68,7 +68,7 @@ def saved_fields(
             ("predicted", "prediction", predicted),
         )
     }
-    hashes = map(xxhash.xxh3_64_intdigest, fields["targets"])
+    hashes = (xxhash.xxh3_64_intdigest(own.encode(errors="replace")) for own in fields["targets"])
     fields["label_hashes"] = np.fromiter(hashes, np.uint64, len(ends))
     if words is not None:
         fields[WORDS] = _lines(_scored_words(words, kept, ends, places), ends)
@@ -172,7 +172,7 @@ def _is_tag(tag: Any) -> bool:
 def _scored_words(words: Any, kept: Array | None, ends: Array, places: Places) -> list[str]:
     """They may be given for the scored positions, or for all."""
     lengths, scored = np.array(list(map(len, words))), np.diff(ends, prepend=0)
-    flat = [str(word).replace("\n", " ") for word in chain.from_iterable(words)]
+    flat = [str(word).replace("\n", " ") or " " for word in chain.from_iterable(words)]
     if kept is not None and np.array_equal(lengths, places.lengths):
         return list(compress(flat, kept))
     refuse(
@@ -196,15 +196,10 @@ def _doubt_scored_padding(kept: Array, lengths: Array, batch: Batch, ignore_inde
 
 
 def _lines(texts: list[str], ends: Array) -> Array:
-    """The bytes of each sentence, which has the texts up to the next of `ends`."""
-    data = np.frombuffer("\n".join([*texts, ""]).encode(errors="replace"), np.uint8)
-    line_ends = np.append(0, np.flatnonzero(data == ord("\n")) + 1)
-    return ragged(cut_at(data, line_ends[ends]))
+    """A text for each sentence, whose lines are the `texts` up to the next of `ends`."""
+    return ragged("\n".join(texts[start:end]) for start, end in pairwise([0, *ends.tolist()]))
 
 
-def from_lines(column: Array) -> tuple[list[str], Array]:
-    """The reverse: all the texts, and how many each sentence has."""
-    data = np.concatenate(column)
-    byte_ends = np.fromiter(map(len, column), np.int64, len(column)).cumsum()
-    ends = np.searchsorted(np.flatnonzero(data == ord("\n")), byte_ends)
-    return data.tobytes().decode().split("\n")[:-1], np.diff(ends, prepend=0)
+def from_lines(sentences: Array) -> list[str]:
+    """The reverse. No line is empty."""
+    return "\n".join(filter(None, sentences)).split("\n")

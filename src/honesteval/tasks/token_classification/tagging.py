@@ -18,9 +18,8 @@ class Tagging:
     def __init__(
         self, saved: Rows, declared: tuple[str, ...], strict_scheme: Scheme | None
     ) -> None:
-        (labels, self.lengths), (predicted, _) = map(
-            from_lines, (saved["targets"], saved["predicted"])
-        )
+        labels, predicted = from_lines(saved["targets"]), from_lines(saved["predicted"])
+        self.lengths = np.array([own.count("\n") + 1 if own else 0 for own in saved["targets"]])
         self.ids, self._scheme = saved["ids"], strict_scheme
         self.tags = sorted({*labels, *predicted}, key=_by_type)
         index = {tag: place for place, tag in enumerate(self.tags)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from honesteval.core.arrays import Fields
 from honesteval.core.batches import required_target
@@ -21,6 +21,9 @@ from honesteval.tasks._common.further_sets import severity_figures
 from honesteval.tasks.token_classification import checks, exhibits, inputs
 from honesteval.tasks.token_classification.metrics import TOKEN_ACCURACY, entity_metrics
 from honesteval.tasks.token_classification.tagging import Tagging
+
+if TYPE_CHECKING:
+    from honesteval.sources.files.prediction_file import PredictionFile
 
 _UNNAMED = "undefined: the tags are only numbers; to read entities from them, give class_names"
 
@@ -99,6 +102,12 @@ class TokenClassification(Task):
     def complete_options(cls, options: Mapping[str, Any], setup: Setup) -> dict[str, Any]:
         return {"class_names": setup.class_names, **options}
 
+    @staticmethod
+    def read_file(file: "PredictionFile") -> None:
+        from honesteval.tasks.token_classification.files import read
+
+        read(file)
+
     def idle_options(self, roles: Sequence[str]) -> Mapping[str, str]:
         return {} if self.decoding == "strict" else {"scheme": "without decoding=strict"}
 
@@ -124,7 +133,7 @@ class TokenClassification(Task):
 
     def select_rows(self, rows: Rows, name: str, sets: Sets) -> Rows:
         """Counted here and not in `measure`, since only the whole set shows which types it has."""
-        if not any(map(len, rows["targets"])):
+        if not any(rows["targets"]):
             raise InputError(
                 f"no word of the {name} set has a label other than ignore_index "
                 f"({self.ignore_index}).\nEvaluate on a split that has labels."
@@ -173,5 +182,5 @@ class TokenClassification(Task):
 
     def sample_table(self, sets: Sets) -> Table:
         column = sets.predictions.table(TEST).get(inputs.WORDS)
-        words = None if column is None else inputs.from_lines(column)[0]
+        words = None if column is None else inputs.from_lines(column)
         return exhibits.per_sentence(self._tagging(sets), words)

@@ -136,6 +136,7 @@ PARTS = {
     "multilabel": script("multilabel.py"),
     "detection": script("detection.py", with_peers=True),
     "surfaces": script("surfaces.py", with_peers=True),
+    "text": script("text.py"),
     "scale": scale,
     "startup": startup,
     "resnet": resnet,

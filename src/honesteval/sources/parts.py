@@ -56,7 +56,9 @@ class DataParts:
     class_names: Sequence[str] | None = None
     labels: Any = None  # each sample's class, where it is known without reading the inputs
     columns: Mapping[str, Any] = field(default_factory=dict)  # for groups and metadata
+    default_groups: str | None = None  # the column that stands in for `data.groups`
     collate: Callable[[list[Any]], Any] | None = None
+    plain_collate: Callable[[list[Any]], Any] | None = None  # for a model that brings none
     record: dict[str, Any] = field(default_factory=dict)  # added to `data` in the provenance
     categories: Mapping[int, str] | None = None  # where objects are labelled by ids of their own
     # For each of the model's labels; None for one of a class that is not scored.

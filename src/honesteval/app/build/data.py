@@ -91,7 +91,7 @@ class Data:
 
     def _doubt_other_order(self, declared: Sequence[str] | None) -> None:
         """A table's label columns are easily typed in its own order, and not in the model's."""
-        if self.task.target_kind != "labels" or not (declared and self.model.labels):
+        if self.task.target_kind not in ("labels", "tags") or not (declared and self.model.labels):
             return
         matches = candidates(declared, self.model.labels)
         if any(match and at not in match for at, match in enumerate(matches)):
@@ -145,7 +145,7 @@ class Data:
             dataset,
             config.batch_size,
             num_workers=config.num_workers,
-            collate_fn=collate or usual,
+            collate_fn=collate or parts.plain_collate or usual,
         )
 
     def further(self, config: DataConfig, test: DataParts, roles: Sequence[str]) -> dict[str, Any]:
@@ -154,7 +154,8 @@ class Data:
             # Left to itself, a set that lacks a class would number the others differently.
             config = replace(config, class_names=list(test.class_names))
         loaders: dict[str, DataLoader[Any]] = {}
-        groups = {TEST: _column(test, config.groups)} if config.groups else {}
+        column = config.groups or test.default_groups
+        groups = {TEST: _column(test, column)} if column else {}
         severities = {}
         for other in further_sets(config, roles):
             is_scored = other.name.startswith("shift")
@@ -165,7 +166,7 @@ class Data:
                     "categories.\nGive both as COCO files, or evaluate it in a run of its own."
                 )
             loaders[other.name] = self.loader(parts, other.config)
-            column = other.config.groups
+            column = other.config.groups or (parts.default_groups if TEST in groups else None)
             if column and ("groups" in other.given or column in parts.columns):
                 groups[other.name] = _column(parts, column)
             if other.config.severity is not None:
@@ -221,7 +222,11 @@ class Data:
             kept = np.sort(kept[np.argsort(sample_uniforms(kept, self.seed))[: config.limit]])
         parts.dataset = Subset(parts.dataset, kept.tolist())
         parts.labels = None if parts.labels is None else np.asarray(parts.labels)[kept]
-        named = [config.groups, config.sample_weight, *_list(config.metadata)]
+        named = [
+            config.groups or parts.default_groups,
+            config.sample_weight,
+            *_list(config.metadata),
+        ]
         used = [name for name in named if name]
         if key != "data":  # it inherits the name of the test set's groups, and may lack them
             used = [name for name in used if name in parts.columns]

@@ -1,0 +1,2 @@
+source: shipping_logs
+split: test

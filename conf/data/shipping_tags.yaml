@@ -1,0 +1,2 @@
+source: shipping_tags
+split: test

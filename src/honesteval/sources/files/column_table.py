@@ -95,16 +95,23 @@ class Table(Named):
     def text(self, name: str, missing: bool = False) -> list[str]:
         """Without spaces at either end. With `missing`, an empty cell is "" and no error."""
         text = self._text(name, missing)
-        is_ascii = np.asarray(pc.string_is_ascii(text))
+        return self._minding_encoding(text.to_pylist())
+
+    def stored(self, name: str) -> list[Any]:
+        """As the file has them: texts, numbers, lists or None."""
+        return self._minding_encoding(self._columns[self.name(name)].to_pylist())
+
+    def _minding_encoding(self, values: list[Any]) -> list[Any]:
         # Almost any bytes are valid Windows-1252, and a model would be scored on garbled text.
-        if self.form.get("encoding") == "windows-1252" and not is_ascii.all():
-            index = int(is_ascii.argmin())
-            message = (
-                f"{self.where(index)} is not Unicode, and was read as Windows-1252: "
-                f"{text[index].as_py()!r:.60}. To settle its encoding, save the file as UTF-8."
-            )
-            doubt("preprocessing", message)
-        return text.to_pylist()
+        if self.form.get("encoding") == "windows-1252":
+            index = next((at for at, own in enumerate(values) if not str(own).isascii()), None)
+            if index is not None:
+                message = (
+                    f"{self.where(index)} is not Unicode, and was read as Windows-1252: "
+                    f"{values[index]!r:.60}. To settle its encoding, save the file as UTF-8."
+                )
+                doubt("preprocessing", message)
+        return values
 
     def listed_text(self, name: str) -> list[str]:
         """As `text` with `missing`, and a cell that holds a list as JSON."""

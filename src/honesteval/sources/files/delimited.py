@@ -25,13 +25,18 @@ DELIMITERS = ("\t", ";", "|", ",")  # the rarer in ordinary text wins a tie
 
 
 class Grid:
-    """The rows that are not empty, as trimmed `cells` end to end; `lines` are their numbers."""
+    """The rows that are not empty, as trimmed `cells` end to end; `lines` are their numbers.
 
-    def __init__(self, cells: Any, widths: Array, lines: Array) -> None:
+    The columns are made of `content`, which with `verbatim` is the cells untrimmed.
+    """
+
+    def __init__(self, cells: Any, widths: Array, lines: Array, verbatim: bool = False) -> None:
         self.cells = pc.utf8_trim_whitespace(cells)
+        self.content = cells if verbatim else self.cells
         self.filled = np.asarray(pc.binary_length(self.cells)) > 0
         starts, used = np.cumsum(widths) - widths, widths > 0
-        used[used] = np.logical_or.reduceat(self.filled, starts[used]) if len(cells) else False
+        if not (verbatim and widths.max(initial=0) == 1):  # there, "" is a text and no empty row
+            used[used] = np.logical_or.reduceat(self.filled, starts[used]) if len(cells) else False
         self.starts, self.widths, self.lines = starts[used], widths[used], lines[used]
         self.rows_read = len(widths)
 
@@ -43,7 +48,9 @@ class Grid:
         return bool(usual and usual[0][0] > 1 and even[even.argmax() :].all())
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, list[str]]], path: Path) -> "Grid":
+    def of(
+        cls, rows: Iterable[tuple[int, list[str]]], path: Path, verbatim: bool = False
+    ) -> "Grid":
         chunks, cells, widths, lines, size = [], [], [], [], 0
         for line, row in rows:
             lines.append(line)
@@ -54,7 +61,7 @@ class Grid:
                 refuse_large(path, len(lines), len(row), size := size + len(cells))
                 cells = []
         chunks.append(pa.array(cells, pa.large_string()))
-        return cls(pa.concat_arrays(chunks), np.array(widths, int), np.array(lines, int))
+        return cls(pa.concat_arrays(chunks), np.array(widths, int), np.array(lines, int), verbatim)
 
 
 def refuse_large(path: Path, rows: int, columns: int, cells: int) -> None:
@@ -67,8 +74,8 @@ def refuse_large(path: Path, rows: int, columns: int, cells: int) -> None:
             )
 
 
-def decode(data: bytes, path: Path) -> tuple[str, str]:
-    """The text, with every line ending in a line feed, and its encoding."""
+def decode(data: bytes, path: Path, verbatim: bool = False) -> tuple[str, str]:
+    """The text and its encoding. Unless `verbatim`, every line ends in a line feed."""
     found = decoded(data)
     if found is None or "\0" in found[0]:
         raise InputError(
@@ -76,33 +83,49 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
             "Windows-1252).\nSave it as CSV in UTF-8."
         )
     text, encoding = found
-    text = text.removesuffix("\x1a")
-    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text, encoding
+    if verbatim:  # a byte order mark further on is a character of the text
+        return data.decode(encoding, "replace").removeprefix("\ufeff"), encoding
+    return with_line_feeds(text.removesuffix("\x1a")), encoding
 
 
-def split(text: str, path: Path, spaces: bool) -> tuple[Grid, str]:
-    """The cells and the delimiter. With `spaces`, runs of spaces may be the delimiter."""
+def with_line_feeds(text: str) -> str:
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+
+
+def split(text: str, path: Path, suffix: str, verbatim: bool = False) -> tuple[Grid, str]:
+    """The cells and the delimiter, which outside .csv and .tsv files may be runs of spaces."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**26))
-    delimiter = _delimiter(text, spaces)
+    spaces = suffix not in (".csv", ".tsv")
+    delimiter = _header_delimiter(text, path, suffix) if verbatim else _delimiter(text, spaces)
+    if verbatim:  # in a table of one column, any other blank line is an empty text
+        text = text.rstrip("\r\n")
     if delimiter == " ":
         text = re.sub(r"(?m)^ +| +$", "", text if '"' in text else re.sub(" +", " ", text))
     rows = text.count("\n")
     refuse_large(path, rows, 0, rows + text.count(delimiter))
     if '"' not in text:
-        return _plain(text, delimiter), delimiter
+        return _plain(text, delimiter, verbatim), delimiter
     try:
-        quoted = _quoted(text, delimiter, path)
+        quoted = _quoted(text, delimiter, path, verbatim)
     except InputError:
-        plain = _plain(text, delimiter)
-        if plain.is_even and (delimiter == "\t" or not text.lstrip().startswith('"')):
+        plain = _plain(text, delimiter, verbatim)
+        if plain.is_even and (delimiter == "\t" or not (verbatim or text.lstrip().startswith('"'))):
             return plain, delimiter
         raise
     if quoted.rows_read < rows + (not text.endswith("\n")) or not quoted.is_even:
         # A quote that opens one sentence and a quote that ends a later one look like one cell.
-        plain = _plain(text, delimiter)
-        if plain.is_even and delimiter == "\t":
+        plain = _plain(text, delimiter, verbatim)
+        # A text's first lines are no titles.
+        fits = plain.is_even and not (verbatim and np.ptp(plain.widths))
+        if fits and delimiter == "\t":
+            if verbatim:
+                message = (
+                    f"the quotes in {path} were read as text, since each line has the cells of a "
+                    "row. If they enclose texts of several lines, save it as JSON Lines."
+                )
+                doubt("ambiguous-rows", message)
             return plain, delimiter
-        if plain.is_even and len(inside := np.setdiff1d(plain.lines, quoted.lines)):
+        if fits and len(inside := np.setdiff1d(plain.lines, quoted.lines)):
             message = (
                 f"row {inside[0]:,} of {path} looks like a row, but lies inside the quotes of a "
                 "cell above and was read as part of it. If those are text, save the file with tabs."
@@ -130,20 +153,36 @@ def _delimiter(text: str, spaces: bool) -> str:
     return " " if spaces and run(" ", csv.QUOTE_MINIMAL) else ","
 
 
-def _plain(text: str, delimiter: str) -> Grid:
+def _header_delimiter(text: str, path: Path, suffix: str) -> str:
+    """Long texts hold any delimiter, on any number of lines, so only the first line tells."""
+    header = found[0] if (found := re.search(r"[^\r\n]*\S[^\r\n]*", text)) else ""
+    usual = "\t" if suffix == ".tsv" else ","
+    delimiter = max((usual, *DELIMITERS), key=header.count)
+    if any(name.strip() not in ("", name) for name in header.split(delimiter)):
+        message = (
+            f"the header of {path} has spaces around its names. If they pad the cells too, they "
+            "were read as part of the texts: save the table without them."
+        )
+        doubt("preprocessing", message)
+    return delimiter
+
+
+def _plain(text: str, delimiter: str, verbatim: bool) -> Grid:
+    text = with_line_feeds(text)
     lines = pc.split_pattern(pa.array([text.removesuffix("\n")], pa.large_string()), "\n").values
     rows = pc.split_pattern(lines, delimiter)
-    return Grid(rows.values, np.diff(np.asarray(rows.offsets)), np.arange(1, len(rows) + 1))
+    widths = np.diff(np.asarray(rows.offsets))
+    return Grid(rows.values, widths, np.arange(1, len(rows) + 1), verbatim)
 
 
-def _quoted(text: str, delimiter: str, path: Path) -> Grid:
+def _quoted(text: str, delimiter: str, path: Path, verbatim: bool) -> Grid:
     def rows(text: str) -> Iterator[tuple[int, list[str]]]:
-        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=not verbatim, strict=True)
         line = 1
         try:
             for row in reader:
-                yield line, row
+                yield line, row or [""]
                 line = reader.line_num + 1
         except csv.Error:
             raise InputError(
@@ -152,6 +191,8 @@ def _quoted(text: str, delimiter: str, path: Path) -> Grid:
             ) from None
 
     try:
-        return Grid.of(rows(text), path)
+        return Grid.of(rows(text), path, verbatim)
     except InputError:  # the csv module takes no space after a closing quote
+        if verbatim:  # and the repair would reach into the cells
+            raise
         return Grid.of(rows(re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', text)), path)

@@ -46,7 +46,7 @@ def columns_of(grid: Grid, path: Path, delimiter: str | None) -> tuple[Columns, 
         raise InputError(f"{path} has a header and no rows.\nSave the table again.")
 
     def column(index: int) -> Any:
-        return cells.take(pa.array(starts + index, mask=widths <= index)).fill_null("")
+        return grid.content.take(pa.array(starts + index, mask=widths <= index)).fill_null("")
 
     if not headed:
         names = [""] * len(names)

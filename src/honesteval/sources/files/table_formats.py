@@ -127,7 +127,9 @@ def _flat(table: Any) -> Columns:
     ]
 
 
-def workbook(plain: Path, path: Path, sheet: str | None, max_bytes: int) -> tuple[Grid, str]:
+def workbook(
+    plain: Path, path: Path, sheet: str | None, max_bytes: int, verbatim: bool
+) -> tuple[Grid, str]:
     """The cells of the sheet that is named, or of the only visible one that holds a table."""
     import openpyxl
 
@@ -138,7 +140,10 @@ def workbook(plain: Path, path: Path, sheet: str | None, max_bytes: int) -> tupl
         if sheet is not None and sheet not in sheets:
             raise unknown(f"sheet of {path}", sheet, sheets)
         names = [sheet] if sheet else [n for n in sheets if sheets[n].sheet_state == "visible"]
-        grids = {name: Grid.of(_sheet_rows(sheets[name], path, max_bytes), path) for name in names}
+        grids = {
+            name: Grid.of(_sheet_rows(sheets[name], path, max_bytes, verbatim), path, verbatim)
+            for name in names
+        }
     tables = [name for name in names if (grids[name].widths > 1).sum() > 1]
     tables = tables or [name for name in names if len(grids[name].widths)] or names[:1]
     if len(tables) > 1:
@@ -149,19 +154,23 @@ def workbook(plain: Path, path: Path, sheet: str | None, max_bytes: int) -> tupl
     return grids[tables[0]], tables[0]
 
 
-def _sheet_rows(sheet: Any, path: Path, max_bytes: int) -> Iterator[tuple[int, list[str]]]:
+def _sheet_rows(
+    sheet: Any, path: Path, max_bytes: int, verbatim: bool
+) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some writers declare a wrong size
     size = 0
     for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if line > 2**20:
             raise ValueError("a row lies beyond the end of a sheet")
         if row.count(None) < len(row):
-            cells = [_cell(value) for value in row]
+            cells = [_cell(value, verbatim) for value in row]
             refuse_above(size := size + sum(map(len, cells)), max_bytes, path)
             yield line, cells
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, verbatim: bool) -> str:
     text = "" if value is None else str(value)
+    if verbatim:
+        return text.replace("_x000D_", "\r")  # as Excel stores it, and openpyxl leaves it
     # A fourth decimal keeps the number 1.234 from looking like a thousand.
     return text + "0" if isinstance(value, float) and text[-4:-3] == "." else text

@@ -1,3 +1,3 @@
-# A table with a text and a label in each row.
+# A table with a text in each row and its label, choices or tags; or a language model's text file.
 source: text_table
 path: ???

@@ -12,6 +12,8 @@ from honesteval.core.arrays import Array, key_column
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.sources.class_names import candidates, match_classes, whole_number
 from honesteval.sources.data.masked_pictures import Picture
+from honesteval.sources.data.text_columns import TextColumns
+from honesteval.sources.files.named import Named
 
 
 class Columns(Mapping[str, Array]):
@@ -70,9 +72,12 @@ class Columns(Mapping[str, Array]):
             )
         return fitting[0] if given is None else given
 
+    def stored(self, name: str) -> list[Any]:
+        return self._rows.select_columns([name])[:][name].to_pylist()
+
     def cells(self, name: str) -> list[Any]:
         """A whole column, which has no gap."""
-        values = self._rows.select_columns([name])[:][name].to_pylist()
+        values = self.stored(name)
         if None in values:
             raise self._empty(values.index(None), name)
         return values
@@ -101,6 +106,12 @@ class Columns(Mapping[str, Array]):
             f"{self.where(row)} has nothing in {name!r}.\nFill it in, or set data.split to one "
             "that has labels."
         )
+
+
+def text_columns(columns: Columns) -> TextColumns:
+    header = Named(Path(columns.path), list(columns.features), {})
+    named = {name: own for name in header.names if (own := class_names_of(columns.features[name]))}
+    return TextColumns(header, columns.stored, columns.where, named)
 
 
 def class_names_of(feature: Any) -> list[str] | None:

@@ -9,12 +9,16 @@ import numpy as np
 
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError
+from honesteval.core.options import conform
 from honesteval.sources.data import text
-from honesteval.sources.data.hf_columns import Columns, class_indices, class_names_of
+from honesteval.sources.data.answers import LabelFormat
+from honesteval.sources.data.hf_columns import Columns, class_indices, class_names_of, text_columns
 from honesteval.sources.data.hf_loading import load_split
 from honesteval.sources.data.hf_objects import BoxFormat, read_objects
 from honesteval.sources.data.masked_pictures import MaskReader, Orientation, Picture, Scale
 from honesteval.sources.data.pictures import open_picture
+from honesteval.sources.data.text_columns import TEXTS
+from honesteval.sources.data.token_rows import KINDS, TextKeys, refuse_keys
 from honesteval.sources.files.maps.label_map import Choice
 from honesteval.sources.files.maps.map_file import MapFile
 from honesteval.sources.files.maps.opening import open_map
@@ -88,7 +92,10 @@ def hf_dataset(
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
-    label_map: Choice | None = None,
+    choices_column: str | tuple[str, ...] | None = None,
+    label_format: LabelFormat | None = None,
+    join: str | None = None,
+    label_map: Choice | dict[str, str] | None = None,
     label_scale: Scale | None = None,
     mask_orientation: Orientation | None = None,
     box_format: BoxFormat | None = None,
@@ -96,13 +103,32 @@ def hf_dataset(
     labelled: bool = True,
     task: ForTask = ANY_TASK,
 ) -> DataParts:
-    """`label_column` holds a class, a number, a mask or objects. Usual names need no option."""
-    of_maps = {"label_map": label_map, "label_scale": label_scale}
-    _refuse_idle_keys(task, "map", {**of_maps, "mask_orientation": mask_orientation})
-    _refuse_idle_keys(task, "objects", {"box_format": box_format})
-    columns = Columns(load_split(path, split, subset, revision), path)
-    if not columns.n_rows:
+    """`label_column` holds the targets, of whatever kind. Usual names need no option."""
+    keys = TextKeys(
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        choices_column=choices_column,
+        label_format=label_format,
+        label_map=None if task.target_kind == "map" else label_map,
+        join=join,
+    )
+    keys.refuse_idle(task)
+    if task.target_kind != "map":
+        refuse_keys(task, {"label_scale": label_scale, "mask_orientation": mask_orientation})
+    if task.target_kind != "objects":
+        refuse_keys(task, {"box_format": box_format})
+    dataset = load_split(path, split, subset, revision)
+    if not len(dataset):
         raise InputError(f"{path} has no rows.\nName a split that has some.")
+    local = Path(path).expanduser()
+    place = {"path": str(local.absolute())} if local.exists() or "*" in path else {"name": path}
+    if task.target_kind in KINDS:
+        refuse_keys(task, {"image_column": image_column})
+        parts = _token_rows(dataset.flatten(), path, keys, task, class_names or model.labels)
+        parts.record = {**place, "subset": subset, **parts.record}
+        return parts
+    columns = Columns(dataset, path)
     inputs, used = _inputs(columns, image_column, text_column, pair_column, label_column, task)
     rows, known = np.arange(columns.n_rows), class_names or model.labels
     record: dict[str, Any] = {}
@@ -113,7 +139,8 @@ def hf_dataset(
         usual = [name for name in others if name.lower() in _MASKS]
         fitting = usual or others or columns.named(_MASKS)
         used["label_column"] = columns.choose(label_column, fitting, "label_column")
-        reader = MaskReader(task, label_map, label_scale, mask_orientation)
+        choice = conform(label_map, Choice | None, "data.label_map")
+        reader = MaskReader(task, choice, label_scale, mask_orientation)
         masks = HfMasks(columns, used["image_column"], used["label_column"], reader, rows)
         reader.survey(map(masks.pair, range(len(masks))), known)
         parts, record = DataParts(masks, class_names=reader.class_names), reader.record
@@ -134,19 +161,20 @@ def hf_dataset(
         )
     if len(set(used.values())) < len(used):
         raise InputError("the inputs and the labels are the same column.\nSet data.label_column.")
-    local = Path(path).expanduser()
-    place = {"path": str(local.absolute())} if local.exists() or "*" in path else {"name": path}
     parts.columns, parts.record = columns, {**place, "subset": subset, "columns": used, **record}
     return parts
 
 
-def _refuse_idle_keys(task: ForTask, kind: str, keys: dict[str, Any]) -> None:
-    given = [key for key, value in keys.items() if value is not None]
-    if given and task.target_kind != kind:
-        raise InputError(
-            f"data.{given[0]} does not go with evaluator={task.name}.\n"
-            "Leave it out, or choose another evaluator."
-        )
+def _token_rows(
+    dataset: Any, path: str, keys: TextKeys, task: ForTask, known: Sequence[str] | None
+) -> DataParts:
+    columns = Columns(dataset, path)
+    parts = keys.read(text_columns(columns), task, known)
+    if keys.join is None:
+        inputs, targets = zip(*parts.dataset, strict=True)
+        parts.dataset = HfDataset(inputs.__getitem__, targets, np.arange(len(targets)))
+        parts.columns = columns
+    return parts
 
 
 def _inputs(
@@ -169,7 +197,7 @@ def _inputs(
     pairs = [pair for pair in text.PAIRS if all(name in columns for name in pair)]
     if not names_text and len(pairs) == 1:
         text_column, pair_column = pairs[0]
-    used = {"text_column": columns.choose(text_column, columns.named(text.TEXTS), "text_column")}
+    used = {"text_column": columns.choose(text_column, columns.named(TEXTS), "text_column")}
     if pair_column is not None:
         used["pair_column"] = columns.choose(pair_column, [], "pair_column")
     parts = [columns.cells(name) for name in used.values()]

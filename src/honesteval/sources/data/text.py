@@ -1,6 +1,7 @@
-"""`data=text_table`: labelled sentences, or pairs of them, from a table."""
+"""`data=text_table`: texts from a table, with the targets of their task; or one text file."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.labels import MAX_CLASSES
 from honesteval.sources.class_names import candidates, match_classes, whole_number
-from honesteval.sources.files import label_matrix
+from honesteval.sources.data import documents
+from honesteval.sources.data.answers import LabelFormat
+from honesteval.sources.data.text_columns import TEXTS, TextColumns, one_column
+from honesteval.sources.data.token_rows import KINDS, TextKeys
+from honesteval.sources.files import label_matrix, unpacking
 from honesteval.sources.files.tables import Table, read_table
 from honesteval.sources.models.heads import check_evaluator_fits
 from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
-TEXTS = ("text", "sentence", "review", "content", "tweet", "comment", "document", "message")
 LABELS = ("label", "labels", "target", "class", "gold_label", "category", "sentiment", "y")
 PAIRS = (
     ("sentence1", "sentence2"),
@@ -40,17 +44,40 @@ def text_table(
     text_column: str | None = None,
     label_column: str | tuple[str, ...] | None = None,
     pair_column: str | None = None,
+    choices_column: str | tuple[str, ...] | None = None,
+    label_format: LabelFormat | None = None,
+    label_map: dict[str, str] | None = None,
+    join: str | None = None,
     class_names: Sequence[str] | None = None,
     sheet: str | None = None,
     labelled: bool = True,
     task: ForTask = ANY_TASK,
 ) -> DataParts:
-    """Items are `(text, label)` or `((text, pair), label)`. Usual column names need no option."""
+    """A classifier's items are `(text, label)` or `((text, pair), label)`.
+
+    Usual column names need no option.
+    """
+    keys = TextKeys(
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        choices_column=choices_column,
+        label_format=label_format,
+        label_map=label_map,
+        join=join,
+    )
+    keys.refuse_idle(task)
+    file = unpacking.existing(path)
+    if task.target_kind == "tokens" and documents.is_one_document(file, text_column):
+        return _one_document(file, {"join": join, "sheet": sheet})
+    if task.target_kind in KINDS:
+        table = read_table(path, sheet, verbatim=True)
+        return _token_rows(table, keys, task, class_names or model.labels)
     table = read_table(path, sheet)
     if text_column is None and pair_column is None:
         pairs = [pair for pair in PAIRS if all(name in table for name in pair)]
         text_column, pair_column = pairs[0] if len(pairs) == 1 else (None, None)
-    used = {"text_column": _column(table, text_column, TEXTS, "text_column")}
+    used = {"text_column": one_column(table, text_column, TEXTS, "text_column")}
     has_several = labelled and task.target_kind == "labels"
     if has_several:
         check_evaluator_fits(model.head, task.name)  # the likelier cause of columns that do not fit
@@ -71,25 +98,43 @@ def text_table(
     inputs: Sequence[object] = table.text(used["text_column"])
     if pair_column is not None:
         inputs = list(zip(inputs, table.text(pair_column), strict=True))
-    source = {"path": str(table.path.absolute()), "sha256": file_sha256(table.path)}
     return DataParts(
         dataset=_TableRows(zip(inputs, labels.tolist(), strict=True), table.rows),
         n_classes=len(known) if known else None,
         class_names=known,
         labels=labels,
         columns=_Columns(table, [name for name in table.names if name not in used.values()]),
-        record={"name": table.path.name, "file": {**source, **table.form, **used}},
+        record=_record(table.path, {**table.form, **used}),
     )
 
 
-def _column(table: Table, given: str | None, usual: Sequence[str], option: str) -> str:
-    found = table.find(*usual) if given is None else [given]
-    if len(found) != 1:
+def _record(path: Path, reading: Mapping[str, Any]) -> dict[str, Any]:
+    source = {"path": str(path.absolute()), "sha256": file_sha256(path)}
+    return {"name": path.name, "file": {**source, **reading}}
+
+
+def _one_document(path: Path, of_tables: Mapping[str, Any]) -> DataParts:
+    if given := [key for key, value in of_tables.items() if value is not None]:
         raise InputError(
-            f"{table.path} has {'several' if found else 'no'} columns with a usual name for "
-            f"{option}; it has {listed(map(repr, found or table.names), 12)}.\nSet data.{option}."
+            f"{path} is read as one text, and data.{given[0]} is for tables.\n"
+            "Leave it out; or if the file is a table, set data.text_column."
         )
-    return table.name(found[0])
+    text, encoding = documents.text_file(path)
+    record = _record(path, {"format": "document", "encoding": encoding})
+    return DataParts([(text, 0)], record=record)
+
+
+def _token_rows(
+    table: Table, keys: TextKeys, task: ForTask, known: Sequence[str] | None
+) -> DataParts:
+    parts = keys.read(TextColumns(table, table.stored, table.where), task, known)
+    used = parts.record.pop("columns")
+    parts.record.update(_record(table.path, {**table.form, **used}))
+    if keys.join is None:
+        taken = np.hstack(list(used.values())).tolist()
+        parts.dataset = _TableRows(parts.dataset, table.rows)
+        parts.columns = _Columns(table, [name for name in table.names if name not in taken])
+    return parts
 
 
 def _label_column(
@@ -97,7 +142,7 @@ def _label_column(
 ) -> str:
     try:
         if given is None or isinstance(given, str):
-            return _column(table, given, LABELS, "label_column")
+            return one_column(table, given, LABELS, "label_column")
         raise InputError(
             "data.label_column is a list.\nName one column, or set evaluator=multilabel."
         )

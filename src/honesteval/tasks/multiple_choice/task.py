@@ -6,7 +6,7 @@ and, where its text is known, its `lengths` in characters.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from honesteval.core.task import Given, Task
 from honesteval.core.weights import Rows
 from honesteval.tasks._common.further_sets import severity_figures
 from honesteval.tasks.multiple_choice import inputs
+
+if TYPE_CHECKING:
+    from honesteval.sources.files.prediction_file import PredictionFile
 
 _MOST_TIED = 0.05  # of the questions
 
@@ -72,6 +75,12 @@ class MultipleChoice(Task):
     file_flags = ()
 
     delimiter: str = " "
+
+    @staticmethod
+    def read_file(file: "PredictionFile") -> None:
+        from honesteval.tasks.multiple_choice.files import read
+
+        read(file)
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
         super().prepare(roles, [key for key in extras if key not in self.lead])

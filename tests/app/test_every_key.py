@@ -2,7 +2,9 @@
 
 import dataclasses
 import itertools
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +92,14 @@ LAYERS = f"{TEMPORAL} evaluator.layers=[V1]"
 COLOURS = "evaluator=segmentation model=custom model.net._target_=torch.nn.Identity"
 MASKS = f"{COLOURS} data=mask_folder data.images=images data.masks=masks data.transform.std=1"
 SAVED = f"{COLOURS} data=hf_dataset data.path=saved data.transform.std=1"
+TAGS = "evaluator=token_classification data.limit=24"
+TOKENS = "evaluator=language_model data.limit=4"
+CHOICES = "evaluator=multiple_choice data.limit=24"
+CONLL = "evaluator=token_classification data=conll data.path=notes.conll"
+TABLE = "data=text_table data.path=notes.jsonl"
+TAG_ROWS = f"evaluator=token_classification {TABLE} data.label_column=tags"
+TEXT_ROWS = f"evaluator=language_model {TABLE}"
+QUESTION_ROWS = f"evaluator=multiple_choice {TABLE} data.text_column=context"
 
 # For each config that is changed: the changes, under what each must bring about.
 CHANGES = {
@@ -161,7 +171,8 @@ CHANGES = {
     SAVED: {
         "effect": "data.label_map={2:0} data.label_column=other data.mask_orientation=stored",
         "refusal": """data.label_scale=2 data.box_format=xyxy data.subset=a data.image_column=mask
-            data.text_column=other data.pair_column=other""",
+            data.text_column=other data.pair_column=other data.choices_column=other
+            data.label_format=letter data.join=_""",
     },
     DIABETES: {
         "warning": "evaluator.ood_criterion=width data.n_classes=3 data.class_names=[a,b]",
@@ -206,9 +217,43 @@ CHANGES = {
         "refusal": "evaluator.n_classes=3 evaluator.class_names=[a,b]",
     },
     LAYERS: {"effect": "evaluator.measures=[response_avg] evaluator.keep_responses=true"},
+    TAGS: {
+        "effect": "evaluator.decoding=strict evaluator.class_names=[O,B-a,I-a,B-b,I-b,B-c,I-c]",
+        "warning": "evaluator.scheme=IOB1",
+        "refusal": "evaluator.ignore_index=0",
+    },
+    TOKENS: {"effect": "evaluator.shift_labels=false", "refusal": "evaluator.ignore_index=0"},
+    CHOICES: {"effect": "evaluator.delimiter=_"},
+    CONLL: {"effect": "data.label_column=column2 data.label_map={B-GOODS:O}"},
+    TAG_ROWS: {
+        "effect": "data.label_map={B-GOODS:O}",
+        "refusal": "data.choices_column=choices data.label_format=letter data.join=_",
+    },
+    TEXT_ROWS: {
+        "effect": "data.text_column=context data.join=_",
+        "refusal": "data.label_column=label data.pair_column=context data.label_map={a:b}",
+    },
+    QUESTION_ROWS: {
+        "effect": "data.choices_column=tokens data.label_column=other",
+        "refusal": "data.label_format=text data.pair_column=text data.join=_",
+    },
 }
 # What only repeats the config, or differs in any two runs.
 ECHOES = ("config", "overrides", "command", "evaluation", "name", "id", "time", "files", "versions")
+
+
+def write_notes():
+    """Sentences with what any of the three tasks of text reads."""
+    rows, lines = [], []
+    for at, port in enumerate(["Santos", "Bergen", "Mombasa", "Porto"]):
+        words, tags = [port, "sent", "tea"], ["B-LOC", "O", "B-GOODS"]
+        lines += [*(f"{word} O {tag}" for word, tag in zip(words, tags, strict=True)), ""]
+        question = {"context": f"{port} sent", "choices": ["tea", "coal"], "label": at % 2}
+        rows.append(
+            {"text": " ".join(words), "tokens": words, "tags": tags, **question, "other": 0}
+        )
+    Path("notes.conll").write_text("\n".join(lines))
+    Path("notes.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
 @pytest.fixture
@@ -242,6 +287,7 @@ def observe(cli, tmp_path, monkeypatch):
 def test_each_change_is_seen(observe, base):
     if base in (MASKS, SAVED):
         write_pictures_and_masks(with_dataset=base == SAVED)
+    write_notes()
     (first, before), (_, again) = observe(base.split()), observe(base.split())
     assert before is not None and before == again and "warning:" not in first.err, first.err
 
@@ -328,6 +374,9 @@ def test_every_common_key_is_changed_above():
         "probe": (PROBE,),
         "reconstruction": (MASKED,),
         "temporal": (TEMPORAL,),
+        "token_classification": (TAGS,),
+        "language_model": (TOKENS,),
+        "multiple_choice": (CHOICES,),
     }.items(),
 )
 def test_every_option_of_a_task_is_changed_above(task, bases):

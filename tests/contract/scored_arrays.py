@@ -6,6 +6,7 @@ from scipy.special import softmax
 import honesteval as he
 
 N = 24
+TAGS = ("O", "B-LOC", "I-LOC")
 
 
 def examples():
@@ -21,6 +22,7 @@ def examples():
     signal = rng.normal(size=(N, 8))
     rebuilt = {"reconstruction": signal + rng.normal(size=(N, 8)), "mask": rng.random((N, 8)) < 0.6}
     steps = np.tile(labels[:, None], (1, 4))
+    questions = [{"choices": ["tea", "salt", "coal"], "label": label} for label in labels.tolist()]
     return {
         "logits": (he.Classification(3), labels, logits),
         "probs": (he.Classification(3, output="probs"), labels, softmax(logits, axis=1)),
@@ -37,6 +39,9 @@ def examples():
         "rebuilt": (he.Reconstruction(), signal, rebuilt),
         "steps": (he.Temporal(3), steps, rng.normal(size=(N, 4, 3)) + np.eye(3)[steps]),
         "boxes": (he.Detection(), *scenes(rng)),
+        "tags": (he.TokenClassification(TAGS), tokens, [noisy(t, rng) for t in tokens]),
+        "documents": (he.LanguageModel(), tokens, [noisy(np.roll(t, -1), rng) for t in tokens]),
+        "choices": (he.MultipleChoice(), questions, rng.normal(size=(N, 3)) + logits - 12),
     }
 
 

@@ -84,7 +84,9 @@ def test_any_dtype_is_scored_as_float64(name):
 
 def can_copy_samples(case):
     """Copies would draw other random numbers, or outweigh an OOD set."""
-    weighs = case.task.name in ("classification", "multilabel") or case.name.startswith("surfaces")
+    of_text = ("token_classification", "language_model", "multiple_choice")
+    weighs = case.task.name in ("classification", "multilabel", *of_text)
+    weighs |= case.name.startswith("surfaces")
     return weighs and not case.seeded_by_id and "ood" not in case.sets()
 
 

@@ -24,6 +24,10 @@ RUNS = {
     ),
     "detection": "evaluator=detection",
     "detected_masks": "evaluator=detection evaluator.iou_type=segm",
+    **{
+        name: f"evaluator={name}"
+        for name in ("token_classification", "language_model", "multiple_choice")
+    },
     "regression": "evaluator=regression model=diabetes_mlp data=diabetes",
     "pixel_regression": "evaluator=pixel_regression model=depth_cnn data=depth",
     "probe": "experiment=probe evaluator.grid=[0.01]",

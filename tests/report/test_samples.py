@@ -57,6 +57,8 @@ AGREES = {
     "reconstruction": [("rec/Loss", "loss", "elements")],
     "temporal": [("time/OffsetAcc", "correct", None), ("time/StimulusAcc", "while_shown", None)],
     "probe": [("probe/Acc", "correct", None)],
+    "language_model": [("lm/NLL", "loss", "tokens")],
+    "multiple_choice": [("mc/Acc", "correct", None)],
 }
 
 
@@ -65,6 +67,10 @@ def assert_agrees(result):
         errors = pd.read_csv(result.path / "errors.csv")
         totals = result.samples()[errors.kind.str.replace(" ", "_")].sum()
         assert list(totals) == list(errors.from_threshold)
+        return
+    if result.task == "token_classification":  # the loss counts missed and false entities
+        types = pd.read_csv(result.path / "per_type.csv").sum()
+        assert result.samples().loss.sum() == types.support + types.predicted - 2 * types.correct
         return
     for key, column, weight in AGREES[result.task]:
         samples = result.samples().dropna(subset=column)

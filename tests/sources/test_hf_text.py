@@ -121,7 +121,7 @@ def test_shards_load_as_a_repo_and_by_their_index(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kind": "BertForTokenClassification"}, "No built-in evaluator scores token class"),
+        ({"kind": "BertForTokenClassification"}, "Use evaluator=token_classification"),
         ({"problem_type": "multi_label_classification"}, "Use evaluator=multilabel"),
         ({"problem_type": "regression", "num_labels": 1}, "Use evaluator=regression"),
     ],

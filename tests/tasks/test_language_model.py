@@ -216,3 +216,11 @@ def test_an_impossible_token_gives_no_number():
 def test_bad_input_is_refused(targets, logits, message):
     with pytest.raises(he.InputError, match=message):
         he.score(TASK, targets=targets, logits=logits)
+
+
+def test_saved_logits_are_scored_from_their_file(cli):
+    documents = texts([9] * 4)
+    logits, labels = torch.stack(logits_of(documents)), torch.stack(documents)
+    np.savez("saved.npz", logits=logits.numpy(), labels=labels.numpy())
+    cli("score", "saved.npz", "--task", "language_model", "--tracking", "none", "--out", "run")
+    assert he.load("run").metrics["lm/NLL"].value == pytest.approx(mean_loss(documents))

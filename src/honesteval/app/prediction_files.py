@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from honesteval.core.errors import InputError, listed
+from honesteval.core.errors import InputError, listed, warn
 from honesteval.core.predictions.store import CALIBRATION
 from honesteval.core.registry import task_class
 from honesteval.engine.score import IN_CALIBRATION
+from honesteval.sources.files.conll import seems_to_mark_entities
 from honesteval.sources.files.prediction_file import TASK_FLAGS, FileFlags, PredictionFile
 from honesteval.sources.files.roles import add_columns, read_columns
 from honesteval.tasks.guess import guess_task
+
+_AS_ENTITIES = "to score its entities, give --task token_classification."
 
 
 def read_predictions(path: str, flags: FileFlags, options: Mapping[str, Any]) -> PredictionFile:
@@ -21,7 +24,12 @@ def read_predictions(path: str, flags: FileFlags, options: Mapping[str, Any]) ->
     try:
         _read(file)
     except InputError as error:
+        if flags.task is None and seems_to_mark_entities(file.path):
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{cause}\nIt looks like a CoNLL file: {_AS_ENTITIES}") from None
         raise with_totals(str(error), file) from error.__cause__
+    if flags.task is None and seems_to_mark_entities(file.path):
+        warn(f"{file.path} looks like a CoNLL file, and each word was a sample; {_AS_ENTITIES}")
     if flags.subset and file.n_unpredicted is None:
         raise InputError(
             "--subset picks labels by the ids of the predictions, and no files were joined on "

@@ -8,11 +8,10 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from honesteval.core.errors import unknown
 from honesteval.examples import CHECKPOINTS
 from honesteval.examples import shipping_notes as notes
 from honesteval.examples.recipe import Recipe
-from honesteval.examples.shipping_notes import TAGS, Sentence
+from honesteval.examples.shipping_notes import TAGS
 from honesteval.sources.parts import DataParts, ModelParts
 from honesteval.tasks.token_classification.task import TokenClassification
 
@@ -34,21 +33,15 @@ class Tagger(nn.Module):
         return self.head(self.window(self.embedding(words).mT).relu().mT)
 
 
-def collate(sentences: list[Sentence]) -> tuple[torch.Tensor, dict[str, Any]]:
+def collate(sentences: list[tuple[list[str], Any]]) -> tuple[torch.Tensor, dict[str, Any]]:
     """With the words in the target, the report shows each mistake in its sentence."""
     ids = [torch.tensor(list(map(_bucket, words))) for words, _ in sentences]
-    labels = [torch.tensor(list(map(_index, tags))) for _, tags in sentences]
+    labels = [torch.tensor(tags) for _, tags in sentences]
     target = {
         "labels": pad_sequence(labels, batch_first=True, padding_value=-100),
         "words": [words for words, _ in sentences],
     }
     return pad_sequence(ids, batch_first=True), target
-
-
-def _index(tag: str) -> int:
-    if tag not in TAGS:
-        raise unknown("tag of the shipping tagger", tag, TAGS)
-    return TAGS.index(tag)
 
 
 def _bucket(word: str) -> int:
@@ -61,8 +54,8 @@ def model() -> ModelParts:
 
 
 def data(split: str) -> DataParts:
-    """Items are `(words, tags)`."""
-    items = notes.sentences(split)[:_MOST]
+    """Items are the words and the indices of their tags, as those of a CoNLL file are."""
+    items = [(words, list(map(TAGS.index, tags))) for words, tags in notes.sentences(split)[:_MOST]]
     if split == "train":
         items = [(words, tags) for words, tags in items if _UNSEEN.isdisjoint(words)]
     return DataParts(items, class_names=TAGS, record=dict(notes.RECORD))

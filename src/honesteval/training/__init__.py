@@ -3,11 +3,12 @@
 from typing import Any
 
 from honesteval.training.final import FinalEvaluator
+from honesteval.training.hf_trainer import compute_metrics
 from honesteval.training.hooks import Hooks
 from honesteval.training.saver import CheckpointSaver
 from honesteval.training.validation import EvaluatorHook
 
-__all__ = ["CheckpointSaver", "EvaluatorHook", "FinalEvaluator", "Hooks"]
+__all__ = ["CheckpointSaver", "EvaluatorHook", "FinalEvaluator", "Hooks", "compute_metrics"]
 
 
 def __getattr__(name: str) -> Any:

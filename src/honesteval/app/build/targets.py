@@ -25,6 +25,7 @@ SOURCES = {
         "mask_folder": "data.mask_folder",
         "hf_dataset": "data.hf_dataset",
         "coco": "data.coco",
+        "conll": "data.conll",
         "text_table": "data.text",
     },
 }

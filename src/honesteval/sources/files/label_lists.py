@@ -15,7 +15,6 @@ def several_labels(holder: str, values: Iterable[object]) -> InputError:
         )
     return InputError(
         f"{holder} holds several labels a sample, as for the tokens of a sentence or the pixels of "
-        "a map.\nSave a row for each token, and give its sentence as --group. For a set of "
-        "labels, give --task multilabel; for maps, --task segmentation; for quantities, --task "
-        "regression."
+        "a map.\nFor a tag a word, give --task token_classification; for a set of labels, --task "
+        "multilabel; for maps, --task segmentation; for quantities, --task regression."
     )

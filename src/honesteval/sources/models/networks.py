@@ -12,6 +12,7 @@ from honesteval.sources.models.heads import FEATURES, SEGMENTATION, refuse_rando
 from honesteval.sources.models.hf_networks import from_hub, image_processor, trained_network
 from honesteval.sources.models.hf_pixels import detector, segmenter
 from honesteval.sources.models.hub import hub_record, loading
+from honesteval.sources.models.tagger import tagger
 from honesteval.sources.models.tokenising import tokenise_for
 from honesteval.sources.parts import ANY_TASK, ForTask, ModelParts
 
@@ -35,6 +36,8 @@ def hf_text(
             return language_model(
                 transformers, repo, revision, has_checkpoint, tokenizer, max_length, task
             )
+        if task.target_kind == "tags":
+            return tagger(transformers, repo, revision, has_checkpoint, tokenizer, max_length, task)
         parts = trained_network(
             transformers.AutoModelForSequenceClassification, repo, revision, has_checkpoint
         )

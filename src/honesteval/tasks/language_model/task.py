@@ -22,6 +22,7 @@ from honesteval.tasks._common.further_sets import severity_figures
 from honesteval.tasks.language_model import blocks, label_shift, metrics
 
 if TYPE_CHECKING:
+    from honesteval.sources.files.prediction_file import PredictionFile
     from honesteval.tasks.language_model.inputs import Document
 
 
@@ -64,6 +65,15 @@ class LanguageModel(Task):
     @property
     def output_kind(self) -> str:
         return "logits"
+
+    @staticmethod
+    def read_file(file: "PredictionFile") -> None:
+        from honesteval.sources.files.roles import read_columns  # imports pyarrow
+
+        if file.flags.logits is None and "logits" not in file.source:
+            raise file.unclear("no logits were found", "Name an (N, T, V) array with --logits")
+        file.flags.logits = file.flags.logits or "logits"
+        read_columns(file)
 
     def prepare(self, roles: Sequence[str], extras: Sequence[str]) -> None:
         known = [metric.key for metric in metrics.all_metrics({}, has_text=True)]

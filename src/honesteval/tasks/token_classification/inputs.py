@@ -202,4 +202,5 @@ def _lines(texts: list[str], ends: Array) -> Array:
 
 def from_lines(sentences: Array) -> list[str]:
     """The reverse. No line is empty."""
-    return "\n".join(filter(None, sentences)).split("\n")
+    lines = "\n".join(filter(None, sentences))
+    return lines.split("\n") if lines else []

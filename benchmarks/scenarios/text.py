@@ -115,6 +115,7 @@ def language_model(name, draw, spread, sizes, **options):
         dict.fromkeys(sizes, 1000),
         population=min(sizes),
         truth=truth,
+        yardstick_trials=300,
         **options,
     )
 
@@ -132,13 +133,25 @@ def questions(data, model, n):
 
 TAGGER = he.TokenClassification(TAGS)
 SCENARIOS = [
-    Scenario("entities, sentences", TAGGER, sentences),
+    Scenario("entities, sentences", TAGGER, sentences, yardstick_trials=300),
     Scenario(
-        "entities, documents", TAGGER, articles, sizes={30: 1000, 100: 1000}, population=40_000
+        "entities, documents",
+        TAGGER,
+        articles,
+        sizes={30: 1000, 100: 1000},
+        population=40_000,
+        yardstick_trials=300,
     ),
     language_model("many documents", partial(documents, median=100), 0.15, (20, 50, 200)),
     language_model("a few documents", partial(documents, median=1000), 0.15, (5,)),
-    language_model("one text", one_text, 0.0, (4000,), tame=True),
+    language_model("one text", one_text, 0.0, (40_000,), tame=True),
     language_model("one drifting text", one_text, 0.1, (4000, 40_000)),
-    Scenario("multiple choice", he.MultipleChoice(), questions, population=200_000, tame=True),
+    Scenario(
+        "multiple choice",
+        he.MultipleChoice(),
+        questions,
+        population=200_000,
+        tame=True,
+        yardstick_trials=300,
+    ),
 ]

@@ -151,7 +151,10 @@ def test_a_tie_goes_to_the_lowest_id():
     assert result.metrics["lm/TokenAcc"].value == pytest.approx(2 / 3)
 
 
-@pytest.mark.parametrize(("lengths", "caution"), [([2000], None), ([500] * 3, "only 3 documents")])
+@pytest.mark.parametrize(
+    ("lengths", "caution"),
+    [([33_000], None), ([2000], "short blocks of one text"), ([500] * 3, "only 3 documents")],
+)
 def test_few_long_texts_get_an_interval_from_blocks(tmp_path, lengths, caution):
     documents = texts(lengths)
     logits = logits_of(documents)
@@ -166,8 +169,8 @@ def test_few_long_texts_get_an_interval_from_blocks(tmp_path, lengths, caution):
 
 
 def test_blocks_that_drift_carry_a_caution():
-    (text,) = texts([2000])
-    logits = logits_of([text])[0] * torch.linspace(1, 0, 2000)[:, None]
+    (text,) = texts([33_000])
+    logits = logits_of([text])[0] * torch.linspace(1, 0, 33_000)[:, None]
     result = he.score(TASK, targets=[text], logits=[logits])
     assert "neighbouring blocks" in result.metrics["lm/NLL"].caution
 

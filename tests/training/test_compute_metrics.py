@@ -100,7 +100,7 @@ def warnings_of(call):
 
 def given(predictions, labels, inputs=None):
     return SimpleNamespace(
-        predictions=np.array(predictions), label_ids=np.array(labels), inputs=inputs
+        predictions=np.asarray(predictions), label_ids=np.asarray(labels), inputs=inputs
     )
 
 

@@ -32,8 +32,8 @@ def score_tokens(logits: torch.Tensor, rows: Array, places: Array, tokens: Array
     for start in range(0, len(row), per_block):
         part = slice(start, start + per_block)
         block = logits[row[part], place[part]].to(wide)  # a copy, so it may be changed
-        highest[part] = block.amax(dim=1)
-        total[part] = block.sub_(highest[part, None]).exp_().sum(dim=1)
+        torch.amax(block, dim=1, out=highest[part])
+        torch.sum(block.sub_(highest[part, None]).exp_(), dim=1, out=total[part])
     own = logits[row, place, token].to(wide)
     is_hit = own == highest
     # argmax costs as much as all the rest. It is needed only for a tie, which makes the total 2.

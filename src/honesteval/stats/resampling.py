@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from honesteval._utils.progress import Advance, unshown
-from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.arrays import Array, Floats, count_cells, ratio
 from honesteval.core.buckets import BucketDraw, Buckets
 from honesteval.core.errors import InputError
 from honesteval.core.weights import BLOCK, MIN_CLUSTERS, SAMPLE_WEIGHT, Draw, Rows, units_of
@@ -53,7 +53,8 @@ def clusters_by_class(rows: Rows, units: Array, labels: Array | int = 0) -> Arra
     pairs = labels * rows.n + rows.once(clusters).of_unit[units]
     if rows.sample_weights is not None:
         pairs = pairs[rows.sample_weights[units] > 0]
-    return np.unique(np.unique(pairs) // rows.n, return_counts=True)[1]
+    distinct, _ = count_cells(pairs, int(pairs.max(initial=0)) + 1)
+    return np.unique(distinct // rows.n, return_counts=True)[1]
 
 
 def cluster_weights(rows: Rows) -> list[Floats]:

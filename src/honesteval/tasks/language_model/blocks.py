@@ -15,6 +15,7 @@ from honesteval.core.weights import BLOCK, MIN_CLUSTERS, Rows
 SUMS = ("nll", "tokens", "hits", "bytes", "words")  # a block's columns; the last two need the text
 MOST_BLOCKS = 32  # of one document: enough for an interval, and as long as that allows
 _FEWEST_TOKENS, _FEWEST_CHARACTERS = 32, 128  # of a block
+_TOKENS_OF_A_TOPIC = 1000  # within a shorter block, a text's difficulty has not averaged out
 _WHITE_SPACE = re.compile(r"\s+")
 
 
@@ -68,6 +69,8 @@ def caution(rows: Rows, total: str, among: str) -> str | None:
             f"it resamples blocks of only {count} documents, and so does not cover how other "
             "documents would differ"
         )
+    if rows["tokens"].mean() < _TOKENS_OF_A_TOPIC:
+        return "it resamples short blocks of one text, which share its topic and its style"
     residuals = rows[total] - rows[among] * ratio(rows[total].sum(), rows[among].sum())
     correlation = ratio(residuals[1:] @ residuals[:-1], residuals @ residuals, empty=0)
     if correlation > 1.645 / np.sqrt(rows.n):  # a one-sided test at 5%

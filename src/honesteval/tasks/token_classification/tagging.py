@@ -9,7 +9,7 @@ from honesteval.core.errors import InputError
 from honesteval.core.weights import Rows
 from honesteval.metrics import entities
 from honesteval.metrics.entities import Scheme, Spans
-from honesteval.tasks.token_classification.inputs import Places, from_lines
+from honesteval.tasks.token_classification.inputs import Places
 
 
 class Tagging:
@@ -18,15 +18,10 @@ class Tagging:
     def __init__(
         self, saved: Rows, declared: tuple[str, ...], strict_scheme: Scheme | None
     ) -> None:
-        labels, predicted = from_lines(saved["targets"]), from_lines(saved["predicted"])
         self.lengths = np.array([own.count("\n") + 1 if own else 0 for own in saved["targets"]])
         self.ids, self._scheme = saved["ids"], strict_scheme
-        self.tags = sorted({*labels, *predicted}, key=_by_type)
-        index = {tag: place for place, tag in enumerate(self.tags)}
-        self.labels, self.predicted = (
-            np.fromiter(map(index.__getitem__, own), np.int32, len(own))
-            for own in (labels, predicted)
-        )
+        self.tags, words = _numbered([*saved["targets"], *saved["predicted"]])
+        self.labels, self.predicted = np.split(words, 2)
         self.sentences = np.repeat(np.arange(saved.n), self.lengths)
         self.starts = self.lengths.cumsum() - self.lengths
         self.has_entities = entities.mark_entities(declared or self.tags)
@@ -77,6 +72,19 @@ class Tagging:
                 cells = self.sentences[spans.first] * width + spans.types
                 rows[name] = np.bincount(cells, minlength=n * width).reshape(n, width)
         return rows
+
+
+def _numbered(sentences: list[str]) -> tuple[list[str], Array]:
+    """The distinct tags, and each word's index among them. Arrow makes no str for each word."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    lines = pa.array(list(filter(None, sentences)), pa.large_string())
+    words = pc.split_pattern(lines, "\n").flatten().dictionary_encode()
+    found = words.dictionary.to_pylist()
+    tags = sorted(found, key=_by_type)
+    index = {tag: place for place, tag in enumerate(tags)}
+    return tags, np.array([index[tag] for tag in found], np.int32)[words.indices.to_numpy()]
 
 
 def _by_type(tag: str) -> tuple[bool, str, int, str]:

@@ -153,11 +153,13 @@ def test_columns_can_be_chosen(score):
     assert "--id, --group does not go" in score(BOTH, None, "--group", "a", "--id", "b")
 
 
-def test_several_documents_are_groups_and_one_is_not(score):
+def test_twenty_documents_are_groups_and_fewer_are_doubted(score):
     start = "-DOCSTART- -X- O\n\n"
     assert "group" not in score(SYSTEM, start + GOLD).samples()
     two = score(SYSTEM, start + GOLD.replace("Bo ", start + "Bo "))
-    assert two.samples()["group"].tolist() == [1, 1, 2]
+    assert "group" not in two.samples() and codes(two) == ["ungrouped-samples"]
+    many = score((SYSTEM + "\n") * 20, (start + GOLD + "\n") * 20)
+    assert many.samples()["group"].tolist() == [1 + row // 3 for row in range(60)]
 
 
 @pytest.mark.parametrize(

@@ -145,10 +145,18 @@ def test_a_run_agrees_with_a_plain_loop_at_any_batch_size(run):
 
 def test_documents_are_groups_also_under_a_limit(run):
     saved_bert()
-    Path("test.conll").write_text("\n-DOCSTART- O\n\n".join([CONLL] * 3))
+    Path("test.conll").write_text("\n-DOCSTART- O\n\n".join([CONLL] * 20))
     samples = run(MAP, "data.limit=12").samples()
     assert len(samples) == 12
     assert samples["group"].tolist() == (1 + samples["row"] // (CONLL.count("\n") + 3)).tolist()
+
+
+def test_a_column_of_predictions_beside_the_labels_is_doubted(run):
+    saved_bert()
+    lines = [f"{line} O" if line else "" for line in CONLL.split("\n")]
+    Path("test.conll").write_text("\n".join(lines))
+    assert "ambiguous-columns" in codes(run(MAP))
+    assert "ambiguous-columns" not in codes(run(MAP, "data.label_column=column2"))
 
 
 def test_a_shifted_set_is_read_alike(run):

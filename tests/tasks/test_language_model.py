@@ -227,3 +227,51 @@ def test_saved_logits_are_scored_from_their_file(cli):
     np.savez("saved.npz", logits=logits.numpy(), labels=labels.numpy())
     cli("score", "saved.npz", "--task", "language_model", "--tracking", "none", "--out", "run")
     assert he.load("run").metrics["lm/NLL"].value == pytest.approx(mean_loss(documents))
+
+
+@pytest.mark.parametrize("step", [None, lambda model, batch: (model(batch[0]), batch[1])])
+@pytest.mark.parametrize("peeks", [False, True])
+def test_a_model_that_peeks_is_noticed_in_a_tuple_and_behind_a_step(step, peeks):
+    ids = torch.stack(texts([9] * 4))
+    result = he.Evaluator(TASK, step=step).run(Bigram(peeks), [(ids, ids)])
+    assert codes(result) == ["non-causal-model"] * peeks
+
+
+@pytest.mark.parametrize("as_tuple", [False, True])
+def test_labels_beside_their_text_move_with_the_padding(as_tuple):
+    documents = texts([9, 4, 6])
+    (batch,) = loader(documents, 3, "left")
+    target = {"labels": batch.pop("labels"), "text": ["a b", "c", "d"]}
+    batch = (batch, target) if as_tuple else {**batch, "labels": target}
+    result = he.Evaluator(TASK).run(Bigram(), [batch])
+    assert result.metrics["lm/NLL"].value == pytest.approx(mean_loss(documents))
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_doubted"),
+    [
+        ([[0, 1, 2, 3], [0, 2, 1, -100]], False),
+        ([[1, 1, 2, 3], [2, 2, 1, -100]], True),
+        ([[-100, -100, 2, 3], [-100, -100, 1, 1]], True),
+    ],
+)
+def test_text_that_is_not_predicted_is_doubted(labels, is_doubted):
+    targets = {"labels": torch.tensor(labels), "text": ["abc", "ba"]}
+    result = he.score(TASK, targets=targets, logits=torch.zeros(2, 4, SIZE))
+    assert codes(result) == ["unscored-text"] * is_doubted
+
+
+def test_probabilities_are_doubted():
+    ids = torch.stack(texts([9] * 4))
+    result = he.Evaluator(TASK).run(nn.Sequential(Bigram(), nn.Softmax(-1)), [(ids, ids)])
+    assert codes(result) == ["probabilities-as-logits"]
+
+
+@pytest.mark.parametrize("shift_labels", [False, True])
+def test_a_lone_label_that_is_shifted_already_is_noticed(shift_labels):
+    ids, labels = torch.arange(8).repeat(4, 1), torch.full((4, 8), -100)
+    labels[:, -1] = 8
+    result = he.Evaluator(he.LanguageModel(shift_labels=shift_labels)).run(
+        Bigram(), [(ids, labels)]
+    )
+    assert ("label-shift" in codes(result)) == shift_labels

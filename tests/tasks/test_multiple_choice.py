@@ -117,3 +117,11 @@ def test_compare_counts_the_flips_that_the_accuracy_hides(cli):
     line = "9 of 29 answers flipped: 3 from right to wrong, and 2 from wrong to right."
     assert line in " ".join(cli("compare", "old", "new").out.split())
     assert line in " ".join(str(he.compare(old, old, new, names=["a", "b", "c"])).split())
+
+
+@pytest.mark.parametrize("batch_size", [2, 3])
+def test_choices_that_the_default_collation_regrouped_are_refused(batch_size):
+    items = [(torch.tensor([-4.0, -3.0]), {"choices": ["four", "5"], "label": 0})] * 6
+    loader = torch.utils.data.DataLoader(items, batch_size)
+    with pytest.raises(he.InputError, match="collate_fn"):
+        he.Evaluator(he.MultipleChoice()).run(torch.nn.Identity(), loader)

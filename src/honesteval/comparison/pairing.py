@@ -15,7 +15,7 @@ from honesteval.core.folds import fold_column
 from honesteval.core.predictions.store import TEST
 from honesteval.core.result import Result
 from honesteval.core.score import without_threshold
-from honesteval.core.weights import Rows
+from honesteval.core.weights import BLOCK, Rows
 from honesteval.runs.run import Run
 
 Samples = Mapping[str, Array]
@@ -132,6 +132,8 @@ def other_set(a: Result, b: Result, first: Rows, second: Rows) -> str | None:
     # Where the test inputs are the same, no preprocessing explains a change in another set.
     if _changed_inputs(first, second) and not _changed_inputs(*tests):
         return "their inputs differ"
+    if (BLOCK in first) != (BLOCK in second):
+        return "one run has groups, and the other resamples blocks; give both the same groups"
     return other_samples(first, second)
 
 

@@ -85,6 +85,14 @@ def find(batch: Any, keys: Sequence[str]) -> Any:
     return None
 
 
+def input_ids(batch: Any) -> Any:
+    """The tokens that a model of text is given; None where they are not seen, as under `score`."""
+    found = find(batch, ["input_ids"])
+    if found is None:
+        found = batch[0] if isinstance(batch, tuple | list) else batch
+    return found if hasattr(found, "shape") else None
+
+
 def point_ends(batch: Any) -> Array | None:
     """Where each event of a ragged batch ends, from its offsets, with or without a leading 0."""
     offsets = find(batch, OFFSET_KEYS)

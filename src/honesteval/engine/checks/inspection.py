@@ -65,8 +65,8 @@ def inspect_model(loop: Loop, digests: Digests, record: Mapping[str, Any]) -> In
                     f"{' and '.join(sorted(wanted))} could not be checked: {error!r:.200}. "
                     "To do without them, leave them out of checks.",
                 )
-        if "non-causal-model" in plan.checks and loop.settings.step is None:
-            with suppress(Exception):  # a model that takes only one length
+        if "non-causal-model" in plan.checks:
+            with suppress(Exception):  # a model that cannot run on one sample alone
                 checks += sees_ahead(model, step, trials, precision)
         return Inspection(checks, complexity(model, step, trials), precision)
 

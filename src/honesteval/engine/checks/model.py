@@ -14,7 +14,7 @@ from honesteval.core.predictions.hashing import content_hash
 from honesteval.core.score import Check
 from honesteval.engine.loading.loader_pass import LoaderPass
 from honesteval.engine.loading.object_batches import count_pictures
-from honesteval.engine.loading.token_batches import at_both_ends, first_tokens
+from honesteval.engine.loading.token_batches import at_both_ends, change_later_tokens
 from honesteval.engine.loading.trial_batches import TrialBatches
 from honesteval.engine.model.digests import Digests, is_quantised
 from honesteval.engine.model.forward import tensors_of
@@ -58,13 +58,14 @@ def sees_ahead(model: Any, step: Step, trials: TrialBatches, precision: str) -> 
         parts = [part for part in leaves(step(model, batch)[0]) if part.ndim == 3]
         return [to_numpy(part[:, 0]).copy() for part in parts]
 
+    if not change_later_tokens(changed := trials.batch(0, 1)):
+        return []
     whole, again = (first_outputs(trials.batch(0, 1)) for _ in range(2))
-    alone = first_outputs(first_tokens(trials.batch(0, 1), 1))
     tolerance = _tolerance(model, precision)
-    if _gap(whole, again) > tolerance or (gap := _gap(whole, alone)) <= tolerance:
+    if _gap(whole, again) > tolerance or (gap := _gap(whole, first_outputs(changed))) <= tolerance:
         return []
     message = (
-        f"the output for a text's first token moved by {gap:.2g} of its size without the later "
+        f"the output for a text's first token moved by {gap:.2g} of its size with other later "
         "ones, so the model sees what it is to predict, and its perplexity means nothing. "
         "Evaluate a causal model, not a masked one; in your own, look at the attention mask."
     )

@@ -30,6 +30,8 @@ def conll(
     else:
         if label_column is not None:
             column = file.column(label_column, "data.label_column")
+        else:
+            file.doubt_column_before(column, "data.label_column")
         if column == file.word_column:
             raise InputError(
                 f"column{column + 1} of {file.path} would hold both the words and their tags.\n"
@@ -46,7 +48,8 @@ def conll(
     )
     parts.dataset.rows_in_file = file.lines[file.starts]
     if file.documents is not None:
-        parts.columns, parts.default_groups = {"document": file.documents}, "document"
+        parts.columns = {"document": file.documents}
+        parts.default_groups = None if file.as_groups() is None else "document"
     source = {"path": str(file.path.absolute()), "sha256": file_sha256(file.path), **file.form}
     source["label_column"] = f"column{column + 1}"
     parts.record |= {"name": file.path.name, "file": source}

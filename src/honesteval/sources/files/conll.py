@@ -15,7 +15,8 @@ from honesteval._utils.text import counted, shortened
 from honesteval.core.arrays import Array, cut_at
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
-from honesteval.metrics.entities import type_of
+from honesteval.core.weights import MIN_CLUSTERS
+from honesteval.metrics.entities import OUTSIDE, type_of
 from honesteval.sources.files import unpacking
 from honesteval.sources.files.prediction_file import PREDICTIONS, TARGETS
 from honesteval.sources.files.tables import MAX_BYTES
@@ -81,6 +82,46 @@ class Conll:
                 "Fill it in; O marks a word outside any entity."
             )
         return cells
+
+    def doubt_column_before(self, column: int, option: str) -> None:
+        """The file may hold both labels and predictions."""
+        if column - 1 <= self.word_column:
+            return
+        before, own = self.columns[column - 1], self.columns[column]
+        if before != own and len(set(before)) > 1 and are_alike(before, own):
+            doubt(
+                "ambiguous-columns",
+                f"column{column + 1} of {self.path} was read, and column{column} holds such tags "
+                f"too. Name the one that is meant with {option}.",
+            )
+
+    def as_groups(self) -> Array | None:
+        """The documents, unless they are too few to give any interval."""
+        if self.documents is None or self.documents.max() >= MIN_CLUSTERS:
+            return self.documents
+        doubt(
+            "ungrouped-samples",
+            f"{self.path} has only {self.documents.max()} documents, so intervals resample its "
+            "sentences, and do not cover how other documents would differ.",
+        )
+        return None
+
+
+def entity_types(cells: list[str]) -> set[str] | None:
+    """None unless most cells are tags of entities: even among words there is an E-mail."""
+    counts = Counter(cells)
+    types = {tag: own for tag in counts if (own := type_of(tag))}
+    n_tags = counts[OUTSIDE] + sum(counts[tag] for tag in types)
+    return set(types.values()) if 2 * n_tags > len(cells) else None
+
+
+def are_alike(first: list[str], second: list[str]) -> bool:
+    """Whether two columns can be a labelling and its prediction."""
+    types, others = entity_types(first), entity_types(second)
+    if types is not None and others is not None:
+        return bool(types & others) or not (types and others)
+    known = set(first)
+    return types is others and 2 * sum(tag in known for tag in second) >= len(second)
 
 
 def read_conll(path: PathLike) -> Conll:

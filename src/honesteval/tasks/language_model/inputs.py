@@ -7,34 +7,36 @@ import numpy as np
 import torch
 
 from honesteval.core.arrays import Array, Floats, cut_at, refuse, to_numpy
-from honesteval.core.batches import find
+from honesteval.core.batches import input_ids
 from honesteval.core.errors import InputError
 from honesteval.core.reading import Batch
+from honesteval.core.score import Check
 from honesteval.metrics.token_scores import TokenScores, score_tokens
+from honesteval.tasks._common.class_checks import look_like_probabilities
 from honesteval.tasks._common.padding import attention_mask
 from honesteval.tasks.language_model import label_shift
+from honesteval.tasks.language_model.checks import LONG_LEAD_IN, NO_LEAD_IN
+
+_PROBABILITIES = Check(
+    "probabilities-as-logits",
+    "the outputs lie between 0 and 1 and add up to 1, and were read as logits. Leave out the "
+    "model's softmax, or return the logarithm.",
+)
 
 
 class Document(NamedTuple):
     tokens: Array  # the ids of those that are predicted
     scores: TokenScores
     shift_evidence: Floats = label_shift.NO_EVIDENCE
-
-
-def input_ids(batch: Batch) -> Any:
-    """None where the model's inputs are not seen, as under `score`."""
-    found = find(batch.raw, ["input_ids"])
-    if found is None:
-        found = batch.raw[0] if isinstance(batch.raw, tuple | list) else batch.raw
-    return found if hasattr(found, "shape") else None
+    lead_in: int = NO_LEAD_IN  # the label of the one token that is not predicted
 
 
 def labels_of(target: Any, batch: Batch, shift: bool) -> Any:
     if isinstance(target, Mapping):
         target = target.get("labels")
-    if target is None and shift and input_ids(batch) is not None:
+    if target is None and shift and input_ids(batch.raw) is not None:
         batch.settle("labels", "input_ids")
-        return input_ids(batch)
+        return input_ids(batch.raw)
     if target is None:
         raise InputError("the batch has no labels.\nGive the ids of the tokens as `labels`.")
     return target
@@ -86,13 +88,26 @@ def _of_padded(
     rows, places = np.nonzero(is_predicted)
     tokens = labels[rows, places + shift]
     scores = score_tokens(logits, rows, places, tokens)
-    inputs = input_ids(batch)
+    if len(rows) and look_like_probabilities(to_numpy(logits[rows[:1], places[:1]])):
+        batch.reading.doubt(_PROBABILITIES)
+    inputs = input_ids(batch.raw)
     evidence = np.zeros((len(labels), len(label_shift.NO_EVIDENCE)))
     if inputs is None or not label_shift.is_settled_by(inputs, labels, is_labelled, batch, shift):
         evidence = label_shift.evidence(logits, labels, is_labelled, rows, places, scores, shift)
     ends = is_predicted.sum(axis=1).cumsum()
-    each = zip(*(cut_at(own, ends) for own in (tokens, *scores)), evidence, strict=True)
-    return [Document(own, TokenScores(nll, hits), seen) for own, nll, hits, seen in each]
+    lead_ins = _lead_ins(labels, is_labelled, mask, is_predicted.sum(axis=1))
+    each = zip(*(cut_at(own, ends) for own in (tokens, *scores)), evidence, lead_ins, strict=True)
+    return [Document(own, TokenScores(nll, hits), *rest) for own, nll, hits, *rest in each]
+
+
+def _lead_ins(labels: Array, is_labelled: Array, mask: Array | None, predicted: Array) -> Array:
+    """Without a mask, a document ends with its last label."""
+    if not labels.size:
+        return np.full(len(labels), NO_LEAD_IN)
+    is_real = is_labelled[:, ::-1].cumsum(axis=1)[:, ::-1] > 0 if mask is None else mask
+    first = labels[np.arange(len(labels)), is_real.argmax(axis=1)]
+    unpredicted = is_real.sum(axis=1) - predicted
+    return np.select([unpredicted == 0, unpredicted == 1], [NO_LEAD_IN, first], LONG_LEAD_IN)
 
 
 def _checked_labels(labels: Array, logits: torch.Tensor, batch: Batch, ignore_index: int) -> Array:

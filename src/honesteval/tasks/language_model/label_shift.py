@@ -23,6 +23,12 @@ _LARGEST_LOSS = 30.0  # nats; so that one impossible token decides nothing
 _LEAST_GAIN = 0.15  # of the loss. An untrained model with tied embeddings gains a little.
 _LEAST_ERRORS = 4  # standard errors
 
+_OTHER_LABELS = Check(
+    "label-shift",
+    "the labels are not the input's own ids, as shift_labels expects. If each is the token that "
+    "comes next, set shift_labels=False; if they are a mask, give the batch as a dict.",
+)
+
 
 def _remedy(shift: bool) -> str:
     if shift:
@@ -40,17 +46,20 @@ def is_settled_by(
     inputs: Any, labels: Array, is_labelled: Array, batch: Batch, shift: bool
 ) -> bool:
     """Whether the inputs show how the labels are aligned. The wrong way raises the check."""
-    both = is_labelled[:, :-1] & is_labelled[:, 1:]
-    if tuple(inputs.shape) != labels.shape or not both.any():
+    if tuple(inputs.shape) != labels.shape or not is_labelled.any():
         return False
-    inputs, own = to_numpy(inputs), labels[:, :-1][both]
-    are_inputs = np.mean(own == inputs[:, :-1][both]) > _NEARLY_ALL
-    are_next = np.mean(own == inputs[:, 1:][both]) > _NEARLY_ALL
-    if are_inputs == are_next:
-        return False
-    if are_next == shift:
-        batch.reading.doubt(Check("label-shift", f"the inputs show that {_remedy(shift)}"))
-    return True
+    inputs, both = to_numpy(inputs), is_labelled[:, :-1] & is_labelled[:, 1:]
+    own = labels[:, :-1][both]
+    are_inputs = np.sum(own == inputs[:, :-1][both]) > _NEARLY_ALL * len(own)
+    are_next = np.sum(own == inputs[:, 1:][both]) > _NEARLY_ALL * len(own)
+    if are_inputs != are_next:
+        if are_next == shift:
+            batch.reading.doubt(Check("label-shift", f"the inputs show that {_remedy(shift)}"))
+        return True
+    if shift and np.mean(labels[is_labelled] == inputs[is_labelled]) < 0.5:
+        batch.reading.doubt(_OTHER_LABELS)
+        return True
+    return False
 
 
 def evidence(

@@ -8,7 +8,7 @@ import numpy as np
 
 from honesteval.core.arrays import Fields, ragged, ratio, refuse
 from honesteval.core.batches import Step
-from honesteval.core.errors import InputError, listed
+from honesteval.core.errors import InputError
 from honesteval.core.exhibits import Figure, Plot, Series, Table
 from honesteval.core.metric import Metric
 from honesteval.core.predictions.hashing import content_hash
@@ -19,7 +19,7 @@ from honesteval.core.sets import Sets
 from honesteval.core.task import Task
 from honesteval.core.weights import Rows
 from honesteval.tasks._common.further_sets import severity_figures
-from honesteval.tasks.language_model import blocks, label_shift, metrics
+from honesteval.tasks.language_model import blocks, checks, label_shift, metrics
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
@@ -54,7 +54,7 @@ class LanguageModel(Task):
         "lm/BitsPerByte": "loss in bits per byte",
         "lm/TokenAcc": "token accuracy",
     }
-    check_codes = ("label-shift", "non-causal-model", "empty-documents")
+    check_codes = ("label-shift", "non-causal-model", "empty-documents", "unscored-text")
     target_kind = "tokens"
     integer_targets = True
     file_flags = ("logits",)
@@ -127,15 +127,11 @@ class LanguageModel(Task):
 
     def checks(self, sets: Sets) -> list[Check]:
         documents = sets.all_rows(TEST)
-        found = label_shift.checks(documents["shift_evidence"], self.shift_labels)
-        if len(empty := documents["ids"][documents["tokens"] == 0]):
-            message = (
-                f"no token is predicted in {len(empty):,} of {documents.n:,} documents (samples "
-                f"{listed(empty)}), so they count nowhere. Leave out empty texts, and look whether "
-                "truncation has cut off all that has labels."
-            )
-            found.append(Check("empty-documents", message))
-        return found
+        return [
+            *label_shift.checks(documents["shift_evidence"], self.shift_labels),
+            *checks.empty_documents(documents),
+            *checks.unscored_text(documents),
+        ]
 
     def pairing_notices(self, first: Rows, second: Rows) -> list[str]:
         ours, theirs = (int(rows["tokens"].sum()) for rows in (first, second))
@@ -208,5 +204,6 @@ def _saved_fields(
         **dict(zip(blocks.SUMS[1:], totals[1:].astype(np.int64), strict=False)),
         "blocks": ragged(sums),
         "shift_evidence": np.array([document.shift_evidence for document in documents]),
+        "lead_in": np.array([document.lead_in for document in documents], dtype=np.int64),
         "label_hashes": np.array(list(map(content_hash, contents)), dtype=np.uint64),
     }

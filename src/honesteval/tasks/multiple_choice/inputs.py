@@ -13,9 +13,24 @@ def questions_of(target: Any) -> list[Mapping[str, Any]]:
     """From labels alone, from a dict for each question, or from a dict of their columns."""
     if isinstance(target, Mapping):
         columns = {key: target[key] for key in ("label", "choices") if key in target}
+        _refuse_transposed(columns.get("label"), columns.get("choices"))
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     rows = to_numpy(target) if hasattr(target, "detach") else target
     return [row if isinstance(row, Mapping) else {"label": row} for row in rows]
+
+
+def _refuse_transposed(labels: Any, choices: Any) -> None:
+    """torch's default collation makes a tuple for each choice, with a text for each question."""
+    if labels is None or choices is None:
+        return
+    is_collated = hasattr(labels, "detach") and all(
+        isinstance(own, tuple) and len(own) == len(labels) for own in choices
+    )
+    if is_collated or len(choices) != len(labels):
+        raise InputError(
+            f"the choices are not a list for each of {len(labels):,} questions; a DataLoader's "
+            "default collation regroups them.\nGive it a collate_fn that keeps their lists."
+        )
 
 
 def saved_fields(output: Any, questions: list[Mapping[str, Any]], ids: Array) -> Fields:

@@ -11,7 +11,7 @@ from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.metrics import entities
 from honesteval.sources.files import roles, unpacking
-from honesteval.sources.files.conll import Conll, read_conll
+from honesteval.sources.files.conll import Conll, are_alike, entity_types, read_conll
 from honesteval.sources.files.prediction_file import PredictionFile, Source
 from honesteval.sources.files.tables import Table
 
@@ -83,7 +83,7 @@ def _read_conll(file: PredictionFile) -> None:
         f"labels: {true.name} of {gold.path}",
         f"predictions: {found.name}",
     ]
-    if (documents := system.documents if gold.documents is None else gold.documents) is not None:
+    if (documents := (system if gold.documents is None else gold).as_groups()) is not None:
         file.arguments["groups"] = documents
         file.notes.append(f"groups: {documents.max():,} documents")
     for own in [system] if gold is system else [system, gold]:
@@ -150,29 +150,12 @@ def _doubt_other_words(true: _Tags, found: _Tags) -> None:
     )
 
 
-def _entity_types(cells: list[str]) -> set[str] | None:
-    """None unless most cells are tags of entities: even among words there is an E-mail."""
-    counts = Counter(cells)
-    types = {tag: own for tag in counts if (own := entities.type_of(tag))}
-    n_tags = counts[entities.OUTSIDE] + sum(counts[tag] for tag in types)
-    return set(types.values()) if 2 * n_tags > len(cells) else None
-
-
-def _are_alike(first: list[str], second: list[str]) -> bool:
-    """Whether two columns can be a labelling and its prediction."""
-    types, others = _entity_types(first), _entity_types(second)
-    if types is not None and others is not None:
-        return bool(types & others) or not (types and others)
-    known = set(first)
-    return types is others and 2 * sum(tag in known for tag in second) >= len(second)
-
-
 def _refuse_other_kinds(true: _Tags, found: _Tags) -> None:
     """As in a file of labels alone, whose last column but one has words, or chunks."""
     is_one_file = true.file is found.file
-    if not is_one_file and _entity_types(true.cells) and _entity_types(found.cells):
+    if not is_one_file and entity_types(true.cells) and entity_types(found.cells):
         return  # the task has a check for types with other names
-    if not _are_alike(true.cells, found.cells):
+    if not are_alike(true.cells, found.cells):
         remedy = "Name the columns of both with --target and --pred, even if they are these."
         if is_one_file:
             remedy = f"If the labels are in another file, give it as --labels. {remedy}"
@@ -188,14 +171,8 @@ def _doubt_columns_before(file: PredictionFile, true: _Tags, found: _Tags) -> No
     doubted = [(true, "--target", file.flags.target)]
     doubted += [(found, "--pred", file.flags.pred)] if is_perfect else []
     for own, flag, choice in doubted:
-        if choice is None and own.column - 1 > own.file.word_column:
-            before = own.file.columns[own.column - 1]
-            if before != own.cells and len(set(before)) > 1 and _are_alike(before, own.cells):
-                doubt(
-                    "ambiguous-columns",
-                    f"{own.name} of {own.file.path} was read, and column{own.column} holds such "
-                    f"tags too. Name the one that is meant with {flag}.",
-                )
+        if choice is None:
+            own.file.doubt_column_before(own.column, flag)
 
 
 def _refuse_unknown_tags(file: PredictionFile, true: _Tags, found: _Tags) -> None:

@@ -1,0 +1,48 @@
+task:
+  name: language_model
+  shift_labels: true
+  ignore_index: -100
+metrics: []
+intervals: true
+checks:
+- dropped-samples
+- repeated-samples
+- absent-classes
+- untrained-weights
+- nondeterministic-model
+- batch-dependent-model
+- weights-changed
+- random-test-data
+- probabilities-as-logits
+- class-order
+- no-better-than-baseline
+- duplicate-samples
+- train-overlap
+- selected-on-test
+- post-processing
+- ood-criterion
+- ambiguous-output
+- ambiguous-target
+- ambiguous-weights
+- ambiguous-columns
+- ambiguous-rows
+- ambiguous-classes
+- ambiguous-split
+- other-network
+- training-mode
+- preprocessing
+- truncated-inputs
+- skipped-files
+- sample-order
+- same-samples
+- ungrouped-samples
+- unweighted-samples
+- unconverged-fit
+- unchecked
+- label-shift
+- non-causal-model
+- empty-documents
+- unscored-text
+strict: []
+seed: 0
+lead: []

@@ -5,8 +5,6 @@ for the raw outputs to be saved, it saves those instead, and `measure` reduces t
 analysis, so that a live run, `rescore` and `verify` all start from the rawest thing there is.
 """
 
-import ctypes
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,8 +15,8 @@ from honesteval.core.arrays import Array, Fields, ragged, to_numpy
 from honesteval.core.errors import InputError, sample_name
 from honesteval.core.predictions.store import PREVIEW
 from honesteval.core.reading import Batch
+from honesteval.tasks._common import memory
 
-_LARGE = 1 << 22  # bytes of a batch and its output
 _MASKED = -1e30  # stands for -inf while interpolating, since 0 times -inf is NaN
 
 
@@ -56,7 +54,8 @@ def batch_units(
     `pick` takes the prediction out of what the model returned. A model that was given a list of
     pictures may return a list, with an entry for each.
     """
-    release_freed_memory([output, batch.raw])
+    if memory.is_large([output, batch.raw]):
+        memory.release_freed_memory()
     n, ends = len(batch.ids), batches.point_ends(batch.raw)
     given = [target, batches.split(batch.raw)[0]]
     if isinstance(output, list) and len(output) == n and _one_each(output, given):
@@ -66,19 +65,6 @@ def batch_units(
     if not batch.labelled:
         return outputs, [None] * n
     return outputs, by_unit(batches.required_target(target), n, "targets", ends)
-
-
-def release_freed_memory(batch: Any) -> None:
-    """Hand free pages back to the system, if the batch is large.
-
-    Small summaries settle in the holes that large batches leave in glibc's heap, so the next batch
-    no longer fits there, and the process would grow by megabytes an image.
-    """
-    size = sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch))
-    if size > _LARGE and sys.platform == "linux":
-        trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # musl has none
-        if trim is not None:
-            trim(ctypes.c_size_t(0))
 
 
 def _one_each(output: list[Any], given: list[Any]) -> bool:

@@ -23,7 +23,7 @@ from honesteval.core.task import Given, Setup, Task
 from honesteval.core.weights import Rows
 from honesteval.metrics import instances
 from honesteval.metrics.confusion import AbsentClasses
-from honesteval.tasks._common import class_checks
+from honesteval.tasks._common import class_checks, memory
 from honesteval.tasks._common.class_tables import class_intervals, per_class_table
 from honesteval.tasks._common.class_task import ClassCount, with_classes
 from honesteval.tasks._common.further_sets import severity_figures
@@ -118,7 +118,8 @@ class InstanceSegmentation(Task):
         return dict.fromkeys(["n_classes", "background"] if by_instance else ["n_classes"], "")
 
     def read(self, output: Any, target: Any, batch: Batch) -> Units:
-        dense.release_freed_memory([output, batch.raw])
+        if memory.is_large([output, batch.raw]):
+            memory.release_freed_memory()
         raw, n, ends = batch.raw, len(batch.ids), batches.point_ends(batch.raw)
         if _is_whole_batch_meant(target, batch):
             target = {"class_map": raw.get("segment"), **raw}

@@ -19,11 +19,14 @@ from honesteval.core.sets import Sets
 from honesteval.core.task import Task
 from honesteval.core.weights import Rows
 from honesteval.tasks._common.further_sets import severity_figures
+from honesteval.tasks._common.memory import release_freed_memory
 from honesteval.tasks.language_model import blocks, checks, label_shift, metrics
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
     from honesteval.tasks.language_model.inputs import Document
+
+_MANY_TOKENS = 512  # of a batch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +89,10 @@ class LanguageModel(Task):
                 f"{kind} is a masked model, which sees the tokens that it would have to predict."
                 "\nEvaluate a causal model, such as one of AutoModelForCausalLM."
             )
-        return super().predict(model, batch, step)
+        fields = super().predict(model, batch, step)
+        if fields["tokens"].sum() >= _MANY_TOKENS:
+            release_freed_memory()  # only now, when the logits and the model's cache are gone
+        return fields
 
     def read(self, output: Any, target: Any, batch: Batch) -> Fields:
         from honesteval.metrics.token_scores import DocumentScores  # imports torch

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats
-from honesteval.core.form import Form
+from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.form import Form, Shares
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 
@@ -122,6 +122,20 @@ def share_of(successes: Callable[[Rows], Array], key: str, definition: Definitio
         return draw.sum(successes) / draw.size
 
     return Metric(key, definition, reduce, FRACTION, successes=successes)
+
+
+def pooled_share(
+    counts: Shares, key: str, definition: Definition, form: Form | None = None, **options: Any
+) -> Metric:
+    """A share of what the units hold, such as pixels or words. `options` are those of `Metric`."""
+    return Metric(
+        key,
+        definition,
+        lambda draw: ratio(*counts(draw))[:, 0],
+        FRACTION,
+        form=replace(form or Form(), shares=counts, is_pooled=True),
+        **options,
+    )
 
 
 @dataclass(frozen=True)

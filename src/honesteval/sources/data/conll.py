@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from honesteval._utils.files import file_sha256
-from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError
+from honesteval.sources.data.file_rows import FileRows, file_record
 from honesteval.sources.data.tagged import tagged_sentences
-from honesteval.sources.files.conll import Conll, read_conll
+from honesteval.sources.files.column_table import doubt_garbled
+from honesteval.sources.files.conll import read_conll
 from honesteval.sources.parts import ANY_TASK, DataParts, ForTask, ModelParts
 
 
@@ -38,32 +38,17 @@ def conll(
                 "Write each word's tag after it."
             )
         tags = file.tags(column)
-    _doubt_encoding(file, words)
+    doubt_garbled(words, file.encoding, file.where)
     parts = tagged_sentences(
         file.by_sentence(words),
         file.by_sentence(tags),
         known,
-        {str(old): new for old, new in (label_map or {}).items()},
+        label_map,
         lambda sentence, word: file.where(file.starts[sentence] + word),
     )
-    parts.dataset.rows_in_file = file.lines[file.starts]
+    parts.dataset = FileRows(parts.dataset, file.lines[file.starts])
     if file.documents is not None:
         parts.columns = {"document": file.documents}
         parts.default_groups = None if file.as_groups() is None else "document"
-    source = {"path": str(file.path.absolute()), "sha256": file_sha256(file.path), **file.form}
-    source["label_column"] = f"column{column + 1}"
-    parts.record |= {"name": file.path.name, "file": source}
+    parts.record |= file_record(file.path, {**file.form, "label_column": f"column{column + 1}"})
     return parts
-
-
-def _doubt_encoding(file: Conll, words: list[str]) -> None:
-    """Almost any bytes are valid Windows-1252, and a model would be scored on garbled text."""
-    if file.encoding != "windows-1252":
-        return
-    at = next((at for at, word in enumerate(words) if not word.isascii()), None)
-    if at is not None:
-        doubt(
-            "preprocessing",
-            f"{file.where(at)} is not Unicode, and was read as Windows-1252: {words[at]!r:.60}. "
-            "To settle its encoding, save the file as UTF-8.",
-        )

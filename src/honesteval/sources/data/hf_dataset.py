@@ -10,6 +10,7 @@ import numpy as np
 from honesteval.core.arrays import Array
 from honesteval.core.errors import InputError
 from honesteval.core.options import conform
+from honesteval.core.task import TEXT_KINDS
 from honesteval.sources.data import text
 from honesteval.sources.data.answers import LabelFormat
 from honesteval.sources.data.hf_columns import Columns, class_indices, class_names_of, text_columns
@@ -18,7 +19,7 @@ from honesteval.sources.data.hf_objects import BoxFormat, read_objects
 from honesteval.sources.data.masked_pictures import MaskReader, Orientation, Picture, Scale
 from honesteval.sources.data.pictures import open_picture
 from honesteval.sources.data.text_columns import TEXTS
-from honesteval.sources.data.token_rows import KINDS, TextKeys, refuse_keys
+from honesteval.sources.data.token_rows import TextKeys, refuse_keys
 from honesteval.sources.files.maps.label_map import Choice
 from honesteval.sources.files.maps.map_file import MapFile
 from honesteval.sources.files.maps.opening import open_map
@@ -123,7 +124,7 @@ def hf_dataset(
         raise InputError(f"{path} has no rows.\nName a split that has some.")
     local = Path(path).expanduser()
     place = {"path": str(local.absolute())} if local.exists() or "*" in path else {"name": path}
-    if task.target_kind in KINDS:
+    if task.target_kind in TEXT_KINDS:
         refuse_keys(task, {"image_column": image_column})
         parts = _token_rows(dataset.flatten(), path, keys, task, class_names or model.labels)
         parts.record = {**place, "subset": subset, **parts.record}

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from honesteval.core.arrays import cut_at
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed
 from honesteval.sources.data.hf_columns import Columns, class_indices, class_names_of
@@ -50,7 +51,7 @@ def read_objects(
         f"the categories in {columns.path}",
     )
     ends = np.cumsum([len(cell[categories]) for cell in cells])
-    for target, own_labels in zip(targets, np.split(labels, ends[:-1]), strict=True):
+    for target, own_labels in zip(targets, cut_at(labels, ends), strict=True):
         target["labels"] = own_labels.astype(np.int64)
     _add_sizes(columns, of_pictures, targets)
     return targets, names

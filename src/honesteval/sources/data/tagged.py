@@ -15,15 +15,11 @@ from honesteval.sources.class_names import candidates
 from honesteval.sources.parts import DataParts
 
 
-class Sentences(list[tuple[list[str], Array]]):
-    rows_in_file: Array  # where the source knows them
-
-
 def tagged_sentences(
     words: Sequence[Sequence[str]],
     tags: Sequence[Sequence[str]],
     known: Sequence[str] | None,
-    label_map: Mapping[str, str] | None,
+    label_map: Mapping[Any, str] | None,
     where: Callable[[int, int], str],
 ) -> DataParts:
     """Items are `(words, indices of their tags in known)`.
@@ -49,7 +45,7 @@ def tagged_sentences(
     if mapping and known:
         _part_merged_types(tags, numbered, known)
     return DataParts(
-        Sentences(zip(map(list, words), numbered, strict=True)),
+        list(zip(map(list, words), numbered, strict=True)),
         n_classes=len(known) if known else None,
         class_names=known,
         plain_collate=_as_lists,

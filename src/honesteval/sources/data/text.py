@@ -1,21 +1,22 @@
 """`data=text_table`: texts from a table, with the targets of their task; or one text file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from honesteval._utils.files import file_sha256
 from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, listed, unknown
 from honesteval.core.labels import MAX_CLASSES
+from honesteval.core.task import TEXT_KINDS
 from honesteval.sources.class_names import candidates, match_classes, whole_number
 from honesteval.sources.data import documents
 from honesteval.sources.data.answers import LabelFormat
+from honesteval.sources.data.file_rows import FileRows, file_record
 from honesteval.sources.data.text_columns import TEXTS, TextColumns, one_column
-from honesteval.sources.data.token_rows import KINDS, TextKeys
+from honesteval.sources.data.token_rows import TextKeys
 from honesteval.sources.files import label_matrix, unpacking
 from honesteval.sources.files.tables import Table, read_table
 from honesteval.sources.models.heads import check_evaluator_fits
@@ -70,7 +71,7 @@ def text_table(
     file = unpacking.existing(path)
     if task.target_kind == "tokens" and documents.is_one_document(file, text_column):
         return _one_document(file, {"join": join, "sheet": sheet})
-    if task.target_kind in KINDS:
+    if task.target_kind in TEXT_KINDS:
         table = read_table(path, sheet, verbatim=True)
         return _token_rows(table, keys, task, class_names or model.labels)
     table = read_table(path, sheet)
@@ -99,18 +100,13 @@ def text_table(
     if pair_column is not None:
         inputs = list(zip(inputs, table.text(pair_column), strict=True))
     return DataParts(
-        dataset=_TableRows(zip(inputs, labels.tolist(), strict=True), table.rows),
+        dataset=FileRows(zip(inputs, labels.tolist(), strict=True), table.rows),
         n_classes=len(known) if known else None,
         class_names=known,
         labels=labels,
         columns=_Columns(table, [name for name in table.names if name not in used.values()]),
-        record=_record(table.path, {**table.form, **used}),
+        record=file_record(table.path, {**table.form, **used}),
     )
-
-
-def _record(path: Path, reading: Mapping[str, Any]) -> dict[str, Any]:
-    source = {"path": str(path.absolute()), "sha256": file_sha256(path)}
-    return {"name": path.name, "file": {**source, **reading}}
 
 
 def _one_document(path: Path, of_tables: Mapping[str, Any]) -> DataParts:
@@ -120,7 +116,7 @@ def _one_document(path: Path, of_tables: Mapping[str, Any]) -> DataParts:
             "Leave it out; or if the file is a table, set data.text_column."
         )
     text, encoding = documents.text_file(path)
-    record = _record(path, {"format": "document", "encoding": encoding})
+    record = file_record(path, {"format": "document", "encoding": encoding})
     return DataParts([(text, 0)], record=record)
 
 
@@ -129,10 +125,10 @@ def _token_rows(
 ) -> DataParts:
     parts = keys.read(TextColumns(table, table.stored, table.where), task, known)
     used = parts.record.pop("columns")
-    parts.record.update(_record(table.path, {**table.form, **used}))
+    parts.record.update(file_record(table.path, {**table.form, **used}))
     if keys.join is None:
         taken = np.hstack(list(used.values())).tolist()
-        parts.dataset = _TableRows(parts.dataset, table.rows)
+        parts.dataset = FileRows(parts.dataset, table.rows)
         parts.columns = _Columns(table, [name for name in table.names if name not in taken])
     return parts
 
@@ -213,12 +209,6 @@ def _indices(table: Table, column: str, known: Sequence[str] | None) -> Array:
         )
         lost = lost & outside if (lost & outside).any() else lost
         raise InputError(f"{table.where(int(lost[codes].argmax()))}: {error}") from None
-
-
-class _TableRows(list[Any]):
-    def __init__(self, items: Iterable[Any], rows_in_file: Array) -> None:
-        super().__init__(items)
-        self.rows_in_file = rows_in_file
 
 
 class _Columns(Mapping[str, Array]):

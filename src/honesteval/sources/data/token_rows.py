@@ -18,7 +18,6 @@ _KEYS_OF = {
     "choices": ("text_column", "choices_column", "label_column", "label_format"),
     "tags": ("text_column", "label_column", "label_map"),
 }
-KINDS = tuple(_KEYS_OF)
 
 
 def refuse_keys(task: ForTask, keys: Mapping[str, Any]) -> None:

@@ -26,6 +26,19 @@ from honesteval.sources.files.named import Named
 _MAX_CHARACTERS = 2**29  # of a column of labels or ids
 
 
+def doubt_garbled(cells: Sequence[Any], encoding: str | None, where: Callable[[int], str]) -> None:
+    """Almost any bytes are valid Windows-1252, and a model would be scored on garbled text."""
+    if encoding != "windows-1252":
+        return
+    index = next((at for at, own in enumerate(cells) if not str(own).isascii()), None)
+    if index is not None:
+        message = (
+            f"{where(index)} is not Unicode, and was read as Windows-1252: {cells[index]!r:.60}. "
+            "To settle its encoding, save the file as UTF-8."
+        )
+        doubt("preprocessing", message)
+
+
 class Table(Named):
     """No column is converted or checked until it is asked for.
 
@@ -102,15 +115,7 @@ class Table(Named):
         return self._minding_encoding(self._columns[self.name(name)].to_pylist())
 
     def _minding_encoding(self, values: list[Any]) -> list[Any]:
-        # Almost any bytes are valid Windows-1252, and a model would be scored on garbled text.
-        if self.form.get("encoding") == "windows-1252":
-            index = next((at for at, own in enumerate(values) if not str(own).isascii()), None)
-            if index is not None:
-                message = (
-                    f"{self.where(index)} is not Unicode, and was read as Windows-1252: "
-                    f"{values[index]!r:.60}. To settle its encoding, save the file as UTF-8."
-                )
-                doubt("preprocessing", message)
+        doubt_garbled(values, self.form.get("encoding"), self.where)
         return values
 
     def listed_text(self, name: str) -> list[str]:

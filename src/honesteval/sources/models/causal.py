@@ -20,7 +20,13 @@ from honesteval.core.predictions.hashing import content_hash
 from honesteval.metrics.token_scores import DocumentScores, TokenScores, score_tokens
 from honesteval.sources.models.heads import CAUSAL
 from honesteval.sources.models.hf_networks import trained_network
-from honesteval.sources.models.tokenising import load_tokeniser, longest_input
+from honesteval.sources.models.tokenising import (
+    batches_by_length,
+    load_tokeniser,
+    longest_input,
+    plain_tokens,
+    refuse_foreign_tokens,
+)
 from honesteval.sources.parts import ForTask, ModelParts
 
 _MOST_LOGITS = 1 << 26  # in one call of the network, unless a single window has more
@@ -128,17 +134,14 @@ class Questions:
         ]
         return windows, [{"choices": choices, "label": label} for (_, choices), label in items]
 
-    def _tokens(self, text: str) -> list[int]:
-        return self.tokeniser(text, add_special_tokens=False, verbose=False)["input_ids"]
-
     @functools.cached_property
     def _always_starts(self) -> bool:
         """Whether the tokeniser begins every text with the start token, as Llama's does."""
         return self.tokeniser("a")["input_ids"][:1] == [self.start]
 
     def _window(self, context: str, choice: str) -> Window:
-        before = self._tokens(context.rstrip())
-        answer = self._tokens(context + self.delimiter + choice)[len(before) :]
+        before = plain_tokens(self.tokeniser, context.rstrip())
+        answer = plain_tokens(self.tokeniser, context + self.delimiter + choice)[len(before) :]
         if not 0 < len(answer) <= self.window:
             cause = f"is {len(answer):,} tokens long, and the window {self.window:,}"
             remedy = "Raise model.max_length."
@@ -170,28 +173,15 @@ class _Scorer(torch.nn.Module):
 
     def _score(self, windows: Sequence[Window]) -> list[TokenScores]:
         scores: dict[int, TokenScores] = {}
-        for places in self._calls([len(window.tokens) for window in windows]):
+        lengths = [len(window.tokens) for window in windows]
+        for places in batches_by_length(lengths, _MOST_LOGITS // self._size):
             scores.update(zip(places, self._call([windows[at] for at in places]), strict=True))
         return [scores[place] for place in range(len(windows))]
-
-    def _calls(self, lengths: list[int]) -> Iterator[list[int]]:
-        """The windows of each call: those of a similar length, so that little is padding."""
-        waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
-        while waiting:
-            longest = lengths[waiting[0]]
-            fitting = waiting[: max(1, _MOST_LOGITS // (self._size * longest))]
-            together = [place for place in fitting if 2 * lengths[place] >= longest]
-            yield together
-            waiting = waiting[len(together) :]
 
     def _call(self, windows: Sequence[Window]) -> list[TokenScores]:
         tokens = torch.nn.utils.rnn.pad_sequence([own.tokens for own in windows], batch_first=True)
         on_host = tokens.cpu().numpy()
-        if on_host.max() >= self._size:
-            raise InputError(
-                f"the tokeniser gives the id {on_host.max():,}, and the model has {self._size:,} "
-                "tokens.\nSet model.tokenizer to the one that it was trained with."
-            )
+        refuse_foreign_tokens(on_host, self._size)
         # A causal model does not see the padding on the right, and needs no mask.
         options = {"use_cache": False} if "use_cache" in self._takes else {}
         logits = self.net(input_ids=tokens[:, :-1], **options).logits

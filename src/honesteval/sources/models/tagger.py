@@ -14,7 +14,13 @@ from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.errors import InputError
 from honesteval.sources.models.heads import TAGGING, check_evaluator_fits
 from honesteval.sources.models.hf_networks import trained_network
-from honesteval.sources.models.tokenising import load_tokeniser, longest_input
+from honesteval.sources.models.tokenising import (
+    batches_by_length,
+    load_tokeniser,
+    longest_input,
+    plain_tokens,
+    refuse_foreign_tokens,
+)
 from honesteval.sources.parts import ForTask, ModelParts
 
 _MOST_TOKENS = 1 << 14  # in one call of the network, unless a single window has more
@@ -59,7 +65,7 @@ def tagger(
 
 
 def _pieces(tokeniser: Any, texts: list[str]) -> list[list[int]]:
-    return tokeniser(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+    return plain_tokens(tokeniser, texts) if texts else []
 
 
 def _marks_spaces(tokeniser: Any) -> bool:
@@ -189,11 +195,7 @@ class Tagger(torch.nn.Module):
     def forward(self, pieces: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
         """(sentences, words, tags) logits."""
         ids, counts = to_numpy(pieces), to_numpy(sizes)
-        if self._size is not None and ids.max() >= self._size:
-            raise InputError(
-                f"the tokeniser gives the id {ids.max():,}, and the model has {self._size:,} "
-                "tokens.\nSet model.tokenizer to the one that it was trained with."
-            )
+        refuse_foreign_tokens(ids, self._size)
         waiting = [
             window
             for row, own in enumerate(counts)
@@ -201,7 +203,11 @@ class Tagger(torch.nn.Module):
             for window in windows(row, ids[row], own[own > 0], self._room)
         ]
         table = torch.zeros(*sizes.shape, self.net.config.num_labels, device=sizes.device)
-        for together in self._calls(waiting):
+        # A network that cannot hide padding gets windows of just one length.
+        least_share = 0.5 if "attention_mask" in self._takes else 1
+        lengths = [len(window.pieces) for window in waiting]
+        for chosen in batches_by_length(lengths, _MOST_TOKENS, least_share):
+            together = [waiting[at] for at in chosen]
             logits = self.net(**self._inputs(together, pieces.device)).logits
             rows = np.repeat(np.arange(len(together)), [len(own.words) for own in together])
             sentences = np.array([own.sentence for own in together])[rows]
@@ -209,17 +215,6 @@ class Tagger(torch.nn.Module):
             places = np.concatenate([own.places for own in together]) + len(self._frame.before)
             table[sentences, words] = logits[rows, places].to(table)
         return table
-
-    def _calls(self, waiting: list[Window]) -> Iterator[list[Window]]:
-        """Windows of a similar length; of just one, for a network that cannot hide padding."""
-        share = 0.5 if "attention_mask" in self._takes else 1
-        waiting = sorted(waiting, key=lambda window: -len(window.pieces))
-        while waiting:
-            longest = len(waiting[0].pieces)
-            fitting = waiting[: max(1, _MOST_TOKENS // longest)]
-            together = [window for window in fitting if len(window.pieces) >= share * longest]
-            yield together
-            waiting = waiting[len(together) :]
 
     def _inputs(self, together: list[Window], device: torch.device) -> dict[str, torch.Tensor]:
         before, after, types = self._frame

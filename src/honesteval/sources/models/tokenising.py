@@ -1,11 +1,13 @@
 """Texts to batches of tokens, padded and cut as the model needs."""
 
 import inspect
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from honesteval.core.arrays import Array
 from honesteval.core.doubts import doubt
 from honesteval.core.errors import InputError, import_extra, warn
 from honesteval.sources.models.hub import loading
@@ -98,6 +100,32 @@ def load_tokeniser(repo: str, revision: str | None) -> Any:
             f"{repo} has no tokeniser files, so every word would be unknown.\n{_NAME_A_TOKENISER}"
         )
     return tokeniser
+
+
+def plain_tokens(tokeniser: Any, texts: str | list[str]) -> Any:
+    """The ids of a text, or of each, without special tokens and of any length."""
+    return tokeniser(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def refuse_foreign_tokens(ids: Array, vocabulary_size: int | None) -> None:
+    if vocabulary_size is not None and ids.max() >= vocabulary_size:
+        raise InputError(
+            f"the tokeniser gives the id {ids.max():,}, and the model has {vocabulary_size:,} "
+            "tokens.\nSet model.tokenizer to the one that it was trained with."
+        )
+
+
+def batches_by_length(
+    lengths: Sequence[int], most_tokens: int, least_share: float = 0.5
+) -> Iterator[list[int]]:
+    """The places of each batch's sequences: at least one, and none far shorter than its longest."""
+    waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    while waiting:
+        longest = lengths[waiting[0]]
+        fitting = waiting[: max(1, most_tokens // longest)]
+        together = [place for place in fitting if lengths[place] >= least_share * longest]
+        yield together
+        waiting = waiting[len(together) :]
 
 
 def longest_input(net: Any, tokeniser: Any, max_length: int | None) -> int | None:

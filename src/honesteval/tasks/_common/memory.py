@@ -9,8 +9,9 @@ from honesteval.core import batches
 _LARGE = 1 << 22  # bytes of a batch and its output
 
 
-def is_large(batch: Any) -> bool:
-    return sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch)) > _LARGE
+def release_if_large(batch: Any) -> None:
+    if sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch)) > _LARGE:
+        release_freed_memory()
 
 
 def release_freed_memory() -> None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.arrays import Array, Floats
 from honesteval.core.exhibits import Confusion
 from honesteval.core.form import Form
-from honesteval.core.metric import FRACTION, Metric
+from honesteval.core.metric import Metric, pooled_share
 from honesteval.core.predictions.hashing import sample_uniforms
 from honesteval.core.score import Check, Definition
 from honesteval.core.weights import Draw, Rows, Tally
@@ -60,13 +60,8 @@ def accuracy(means: ClassMeans, key: str, text: str) -> Metric:
         hits, labelled, _ = means.counts(draw)
         return hits.sum(axis=1, keepdims=True), labelled.sum(axis=1, keepdims=True)
 
-    return Metric(
-        key,
-        Definition(text, "fraction", True),
-        lambda draw: ratio(*counts(draw))[:, 0],
-        FRACTION,
-        form=Form(shares=counts, is_pooled=True, losses=means.mistakes),
-    )
+    definition = Definition(text, "fraction", True)
+    return pooled_share(counts, key, definition, Form(losses=means.mistakes))
 
 
 def confusion_of(rows: Rows, names: Sequence[str]) -> Confusion:

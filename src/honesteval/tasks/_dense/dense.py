@@ -54,8 +54,7 @@ def batch_units(
     `pick` takes the prediction out of what the model returned. A model that was given a list of
     pictures may return a list, with an entry for each.
     """
-    if memory.is_large([output, batch.raw]):
-        memory.release_freed_memory()
+    memory.release_if_large([output, batch.raw])
     n, ends = len(batch.ids), batches.point_ends(batch.raw)
     given = [target, batches.split(batch.raw)[0]]
     if isinstance(output, list) and len(output) == n and _one_each(output, given):

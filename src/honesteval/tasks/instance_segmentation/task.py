@@ -118,8 +118,7 @@ class InstanceSegmentation(Task):
         return dict.fromkeys(["n_classes", "background"] if by_instance else ["n_classes"], "")
 
     def read(self, output: Any, target: Any, batch: Batch) -> Units:
-        if memory.is_large([output, batch.raw]):
-            memory.release_freed_memory()
+        memory.release_if_large([output, batch.raw])
         raw, n, ends = batch.raw, len(batch.ids), batches.point_ends(batch.raw)
         if _is_whole_batch_meant(target, batch):
             target = {"class_map": raw.get("segment"), **raw}

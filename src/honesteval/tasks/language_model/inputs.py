@@ -94,8 +94,8 @@ def _of_padded(
     evidence = np.zeros((len(labels), len(label_shift.NO_EVIDENCE)))
     if inputs is None or not label_shift.is_settled_by(inputs, labels, is_labelled, batch, shift):
         evidence = label_shift.evidence(logits, labels, is_labelled, rows, places, scores, shift)
-    ends = is_predicted.sum(axis=1).cumsum()
-    lead_ins = _lead_ins(labels, is_labelled, mask, is_predicted.sum(axis=1))
+    counts = is_predicted.sum(axis=1)
+    ends, lead_ins = counts.cumsum(), _lead_ins(labels, is_labelled, mask, counts)
     each = zip(*(cut_at(own, ends) for own in (tokens, *scores)), evidence, lead_ins, strict=True)
     return [Document(own, TokenScores(nll, hits), *rest) for own, nll, hits, *rest in each]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from honesteval.core.arrays import Floats, ratio
 from honesteval.core.form import Form
-from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
+from honesteval.core.metric import NON_NEGATIVE, Metric, pooled_share
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows
 from honesteval.tasks.language_model import blocks
@@ -79,15 +79,10 @@ def _hits_and_tokens(draw: Draw) -> tuple[Floats, Floats]:
 
 
 def _accuracy(text: str) -> Metric:
-    return Metric(
+    return pooled_share(
+        _hits_and_tokens,
         "lm/TokenAcc",
         Definition(text, "fraction", True),
-        lambda draw: ratio(draw.total("hits"), draw.total("tokens")),
-        FRACTION,
+        Form(caution=partial(blocks.caution, total="hits", among="tokens")),
         count=blocks.count_documents,
-        form=Form(
-            shares=_hits_and_tokens,
-            is_pooled=True,
-            caution=partial(blocks.caution, total="hits", among="tokens"),
-        ),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Fields, Floats, ratio
 from honesteval.core.form import Form, Shares
-from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric, mean_of, share_of
+from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric, mean_of, pooled_share, share_of
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics import confusion, roc
@@ -174,12 +174,10 @@ DECISION_METRICS = [
             "Share of samples whose known labels are all right.", "fraction", True, "samples"
         ),
     ),
-    Metric(
+    pooled_share(
+        _wrong_and_known,
         "ml/HammingLoss",
         Definition("Share of the known cells that are wrong.", "fraction", False),
-        lambda draw: ratio(*_wrong_and_known(draw))[:, 0],
-        FRACTION,
-        form=Form(shares=_wrong_and_known, is_pooled=True),
     ),
 ]
 

@@ -10,7 +10,7 @@ from honesteval._utils.text import counted
 from honesteval.core.arrays import Array, Floats, ratio
 from honesteval.core.errors import listed
 from honesteval.core.form import Form
-from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
+from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric, pooled_share
 from honesteval.core.score import Check, Definition
 from honesteval.core.weights import Draw, Rows, Tally
 from honesteval.metrics.confusion import MIN_LABELS, mean_over
@@ -151,14 +151,13 @@ class Cases:
             return missed[:, None], labelled[:, None]
 
         text = "Share of labelled structures with no predicted voxel, over all cases and classes."
-        return Metric(
+        return pooled_share(
+            counts,
             "case/Missed",
             Definition(text + self._left_out_note, "fraction", False),
-            lambda draw: ratio(*counts(draw))[:, 0],
-            FRACTION,
+            Form(yields_key=True),
             why=lambda rows: "no case has a labelled structure",
             count=lambda rows: int(np.count_nonzero(self._missed_and_labelled(rows)[:, 1])),
-            form=Form(shares=counts, is_pooled=True, yields_key=True),
         )
 
     def _missed_and_labelled(self, rows: Rows) -> Floats:

@@ -197,10 +197,10 @@ def _doubt_scored_padding(kept: Array, lengths: Array, batch: Batch, ignore_inde
 
 def _lines(texts: list[str], ends: Array) -> Array:
     """A text for each sentence, whose lines are the `texts` up to the next of `ends`."""
+    # Not `cut_at`: holding a list for every sentence at once makes scoring half as slow again.
     return ragged("\n".join(texts[start:end]) for start, end in pairwise([0, *ends.tolist()]))
 
 
 def from_lines(sentences: Array) -> list[str]:
     """The reverse. No line is empty."""
-    lines = "\n".join(filter(None, sentences))
-    return lines.split("\n") if lines else []
+    return "\n".join(filter(None, sentences)).split("\n")

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Floats, ratio
+from honesteval.core.arrays import Array, Floats
 from honesteval.core.form import Form
-from honesteval.core.metric import FRACTION, Metric
+from honesteval.core.metric import FRACTION, Metric, pooled_share
 from honesteval.core.score import Definition
 from honesteval.core.weights import Draw, Rows, units_of
 from honesteval.metrics import confusion
@@ -57,15 +57,15 @@ def entity_metrics(strict_scheme: Scheme | None) -> list[Metric]:
 
     def share(name: str, among: str, total: Callable[[ClassCounts], Floats]) -> Metric:
         def hits_and_totals(draw: Draw) -> tuple[Floats, Floats]:
-            return _pooled(draw).hits, total(_pooled(draw))
+            counts = _pooled(draw)
+            return counts.hits, total(counts)
 
-        return Metric(
+        return pooled_share(
+            hits_and_totals,
             f"ent/{name}",
             definition(f"Share of the {among} entities that are hits."),
-            lambda draw: ratio(*hits_and_totals(draw))[:, 0],
-            FRACTION,
+            Form(rests_on=_with_entities),
             why=lambda rows: f"no entity is {among}",
-            form=Form(shares=hits_and_totals, is_pooled=True, rests_on=_with_entities),
         )
 
     return [
@@ -94,10 +94,8 @@ def _right_and_words(draw: Draw) -> tuple[Floats, Floats]:
     return draw.total("right")[:, None], draw.total("words")[:, None]
 
 
-TOKEN_ACCURACY = Metric(
+TOKEN_ACCURACY = pooled_share(
+    _right_and_words,
     "tok/Acc",
     Definition("Share of the words whose tag is right, O included.", "fraction", True),
-    lambda draw: ratio(*_right_and_words(draw))[:, 0],
-    FRACTION,
-    form=Form(shares=_right_and_words, is_pooled=True),
 )

@@ -168,6 +168,9 @@ class TokenClassification(Task):
         return Confusion.of(tagging.labels, tagging.predicted, tagging.tags)
 
     def tables(self, sets: Sets) -> dict[str, Table]:
+        return {name: dict(table) for name, table in sets.once(self._tables).items()}
+
+    def _tables(self, sets: Sets) -> dict[str, Table]:
         tagging = self._tagging(sets)
         if not tagging.has_entities:
             return {"per_tag": exhibits.per_tag(sets.all_rows(TEST), tagging)}
@@ -176,7 +179,7 @@ class TokenClassification(Task):
         )
 
     def figures(self, sets: Sets, scores: Scores) -> list[Figure]:
-        by_type = self.tables(sets).get("per_type")
+        by_type = sets.once(self._tables).get("per_type")
         drawn = [] if by_type is None else [exhibits.type_figure(by_type)]
         return [*drawn, *severity_figures(scores, self.choose_lead(sets)[:1])]
 

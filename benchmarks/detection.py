@@ -10,10 +10,8 @@ import contextlib
 import io
 import json
 import os
-import statistics
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -23,6 +21,7 @@ import hotcoco
 import numpy as np
 from scenarios.detection import images
 from threadpoolctl import threadpool_limits
+from timing import in_turns
 
 import honesteval as he
 from honesteval.app.cli import main as command
@@ -88,19 +87,8 @@ def peer(folder, name="dt"):
 
 
 def timed(work, rounds):
-    """In turns, so that a slow spell of the machine falls on all alike."""
-    times, outcomes = {name: [] for name in work}, {}
-    for _ in range(rounds):
-        for name, run in work.items():
-            outcomes.pop(name, None)
-            with (
-                contextlib.redirect_stdout(io.StringIO()),
-                contextlib.redirect_stderr(io.StringIO()),
-            ):
-                started = time.perf_counter()
-                outcomes[name] = run()
-                times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(own) for name, own in times.items()}, outcomes
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return in_turns(work, rounds)
 
 
 def main(folder):

@@ -3,13 +3,11 @@
 python benchmarks/multilabel.py
 """
 
-import statistics
-import time
-
 import numpy as np
 from scipy.special import expit
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
+from timing import in_turns
 
 import honesteval as he
 
@@ -60,15 +58,9 @@ def main():
         "scikit-learn": lambda: scikit_learn(*arrays),
         "honesteval with intervals": lambda: ours(*arrays),
     }
-    times, values = {name: [] for name in work}, {}
-    for _ in range(3):  # in turns, so that a slow spell of the machine falls on all alike
-        for name, run in work.items():
-            started = time.perf_counter()
-            values[name] = run()
-            times[name].append(time.perf_counter() - started)
+    seconds, values = in_turns(work, 3)
     for key, value in values["honesteval"].items():
         np.testing.assert_allclose(value, values["scikit-learn"][key], atol=1e-6, err_msg=key)
-    seconds = {name: statistics.median(own) for name, own in times.items()}
     ratio = seconds["scikit-learn"] / seconds["honesteval"]
     print(", ".join(f"{name} {own:.2f} s" for name, own in seconds.items()))
     print(f"{ratio:.1f} times as fast (target {TIMES_AS_FAST})")

@@ -7,8 +7,6 @@ one-hot tensors. The target is held to its three functions, as users call them; 
 called once for all three, is shown too.
 """
 
-import statistics
-import time
 import warnings
 
 import numpy as np
@@ -16,6 +14,7 @@ import torch
 from monai import metrics
 from monai.metrics.utils import get_edge_surface_distance
 from threadpoolctl import threadpool_limits
+from timing import in_turns
 
 import honesteval as he
 
@@ -76,13 +75,7 @@ def main():
         "MONAI, three functions": lambda: three_functions(*one_hot),
         "MONAI, one pass": lambda: one_pass(*one_hot),
     }
-    times, values = {name: [] for name in work}, {}
-    for _ in range(5):  # in turns, so that a slow spell of the machine falls on all alike
-        for name, run in work.items():
-            started = time.perf_counter()
-            values[name] = run()
-            times[name].append(time.perf_counter() - started)
-    seconds = {name: statistics.median(own) for name, own in times.items()}
+    seconds, values = in_turns(work, 5)
     own = seconds.pop("honesteval")
     print(f"honesteval {own:.2f} s")
     for name, theirs in seconds.items():

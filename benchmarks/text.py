@@ -12,6 +12,7 @@ import time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from timing import in_turns
 
 import honesteval as he
 
@@ -48,14 +49,9 @@ def entities():
         return result.metrics["ent/F1"].value
 
     work = {"honesteval": ours, "seqeval": lambda: f1_score(true, found)}
-    times, values = {name: [] for name in work}, {}
-    for _ in range(5):  # in turns, so that a slow spell of the machine falls on both alike
-        for name, run in work.items():
-            started = time.perf_counter()
-            values[name] = run()
-            times[name].append(time.perf_counter() - started)
+    seconds, values = in_turns(work, 5)
     np.testing.assert_allclose(*values.values(), rtol=1e-9)
-    own, peer = map(statistics.median, times.values())
+    own, peer = seconds.values()
     print(f"entities: {own:.2f} s with intervals, seqeval {peer:.2f} s; ", end="")
     print(f"{peer / own:.1f} times as fast (target {TIMES_AS_FAST})")
     return peer / own >= TIMES_AS_FAST

@@ -52,7 +52,9 @@ class BucketDraw(Draw):
         return np.tensordot(self.drawn, self.buckets.once(_sums, values, *args), axes=1)
 
     def _tally(self, tally: Tally) -> Floats:
-        return np.ascontiguousarray(self.drawn @ self.buckets.once(_table, tally))
+        table = self.buckets.once(_table, tally)
+        drawn = self.drawn.astype(table.dtype, copy=False)
+        return np.ascontiguousarray(drawn @ table, dtype=np.float64)
 
 
 def _weighted(buckets: Buckets, values: Array) -> Floats:
@@ -67,6 +69,13 @@ def _sums(buckets: Buckets, values: Callable[..., Array], *args: Hashable) -> Fl
     return np.stack(sums, axis=1, dtype=np.float64).reshape(buckets.count, *own.shape[1:])
 
 
+def _single_if_exact(table: Array) -> Array:
+    """Whole numbers below 2²⁴ add up exactly in float32, whose products take half the time."""
+    most_in_a_resample = len(table) * np.abs(table).max(initial=0)
+    is_exact = most_in_a_resample < 1 << 24 and (table == np.rint(table)).all()
+    return table.astype(np.float32) if is_exact else table
+
+
 def _table(buckets: Buckets, tally: Tally) -> Any:
     """What each bucket adds to each cell."""
     from scipy.sparse import csr_array
@@ -75,7 +84,8 @@ def _table(buckets: Buckets, tally: Tally) -> Any:
     amounts = _weighted(buckets, tally.values).astype(np.float64, copy=False)
     if shape[0] * shape[1] <= _SPARSE * amounts.size:
         places = buckets.of_unit[:, None] * tally.size + tally.cells
-        return np.bincount(places.ravel(), amounts.ravel(), shape[0] * shape[1]).reshape(shape)
+        table = np.bincount(places.ravel(), amounts.ravel(), shape[0] * shape[1]).reshape(shape)
+        return _single_if_exact(table)
     units, feeds = np.nonzero(amounts)
     places = buckets.of_unit[units], tally.cells[units, feeds]
     return csr_array((amounts[units, feeds], places), shape)

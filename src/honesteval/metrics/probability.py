@@ -9,7 +9,6 @@ from honesteval.core.weights import Rows
 
 _BLOCK = 1 << 17  # elements worked on at once: they stay in the processor's cache
 _WIDE = 100  # from this many classes, torch's vectorised exp is worth its import
-_BITS = 1 / np.log(2)  # in a nat; exp2 is quicker than exp
 
 
 def two_columns(scores: Array, kind: str) -> Array:
@@ -82,21 +81,20 @@ def _rank(scores: Array, labels: Array, top: Array) -> Array:
 def _odds_sums(logits: Array, top: Array, scratch: Floats) -> Fields:
     """Sums over each class's odds against the top one. Without that one, they cannot saturate."""
     row = np.arange(len(logits))
-    bits, odds = scratch[:, : len(logits)]
-    bits[...] = logits
+    shifted, odds = scratch[:, : len(logits)]
+    shifted[...] = logits
     if logits.shape[1] < _WIDE:
-        bits -= bits[row, top, None]
-        bits *= _BITS
-        np.exp2(bits, out=odds)
+        shifted -= shifted[row, top, None]
+        np.exp(shifted, out=odds)
     else:
         import torch
 
-        largest = torch.from_numpy(bits[row, top, None])
-        torch.exp2(torch.from_numpy(bits).sub_(largest).mul_(_BITS), out=torch.from_numpy(odds))
+        largest = torch.from_numpy(shifted[row, top, None])
+        torch.exp(torch.from_numpy(shifted).sub_(largest), out=torch.from_numpy(odds))
     odds[row, top] = 0
-    spread = np.vecdot(odds, bits)
+    spread = np.vecdot(odds, shifted)
     if (masked := np.isnan(spread)).any():  # 0 times a logit of -inf
-        spread[masked] = np.nansum(odds[masked] * bits[masked], axis=1)
+        spread[masked] = np.nansum(odds[masked] * shifted[masked], axis=1)
     return {"rest": np.einsum("ij->i", odds), "squares": np.vecdot(odds, odds), "spread": spread}
 
 
@@ -114,7 +112,7 @@ def _from_logits(logits: Array, sums: Fields, best: Floats, own: Floats) -> Fiel
         "certainty": certainty,
         "nll": nll,
         "brier": np.maximum((1 + sums["squares"]) / total**2 - 2 * np.exp(-nll) + 1, 0),
-        "entropy": log_total - sums["spread"] / (_BITS * total),
+        "entropy": log_total - sums["spread"] / total,
     }
 
 

@@ -6,8 +6,10 @@ device and is held to a GPU's rules. Nothing of it outlasts the block.
 """
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from unittest import mock
 
+import numpy as np
 import torch
 import torch._dynamo  # imported before the patches, as it remembers which devices there are
 from torch.overrides import TorchFunctionMode
@@ -19,6 +21,38 @@ _INDIFFERENT = {"__set__", "_parse_to", "device", "_has_compatible_shallow_copy_
 _MAY_MIX = {"copy_", "expand_as", "view_as", "reshape_as"}
 _INDEXING = {"__getitem__", "__setitem__"}
 _TAKE_LENGTHS = {"lstm", "gru", "rnn_tanh", "_pack_padded_sequence", "_pad_packed_sequence"}
+# They hand values to Python, or make a tensor whose size depends on values.
+_READS = {"numpy", "item", "tolist", "__bool__", "__int__", "__float__", "__index__", "equal"}
+_SIZED_BY_VALUES = {"nonzero", "argwhere", "unique", "unique_consecutive", "bincount"}
+_SIZED_BY_VALUES |= {"masked_select", "repeat_interleave"}
+
+
+@dataclass
+class Traffic:
+    """What would cross between the host and a GPU."""
+
+    bytes_to_host: int = 0
+    waits: int = 0  # times that the host would stop until the GPU has done all that is queued
+
+    def note(self, name, args, kwargs, to_gpu):
+        """Of a call that involves the GPU. `to_gpu` is None unless it names a device."""
+        source = args[0] if args else None
+        if name in _READS or (to_gpu is False and is_on_gpu(source)):
+            self.bytes_to_host += source.nbytes
+            self.waits += 1
+        elif to_gpu and name in ("to", "cuda", "tensor", "as_tensor") and not is_on_gpu(source):
+            self.waits += not kwargs.get("non_blocking")
+        elif name in _SIZED_BY_VALUES or (name == "where" and len(args) == 1):
+            self.waits += 1
+        elif name in _INDEXING:
+            self.waits += sum(map(_index_waits, args[1] if type(args[1]) is tuple else [args[1]]))
+
+
+def _index_waits(index):
+    """A mask must be counted, and indices on the host must be copied."""
+    if is_on_gpu(index):
+        return index.dtype == torch.bool
+    return isinstance(index, torch.Tensor | np.ndarray | list)
 
 
 def is_on_gpu(value):
@@ -36,9 +70,9 @@ def _pinned(tensor, *args, **kwargs):
 
 
 class _Rules(TorchFunctionMode):
-    def __init__(self, kind):
+    def __init__(self, kind, traffic):
         super().__init__()
-        self.device = torch.device(kind, 0)
+        self.device, self.traffic = torch.device(kind, 0), traffic
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
@@ -53,6 +87,7 @@ class _Rules(TorchFunctionMode):
             return function(*args, **kwargs)
         if named is None:
             self._refuse_what_a_gpu_would(name, args, kwargs, given)
+        self.traffic.note(name, args, kwargs, None if named is None else named != CPU)
         if name in ("cuda", "cpu"):
             result = args[0]
         else:
@@ -127,8 +162,11 @@ class _Rules(TorchFunctionMode):
 
 
 @contextmanager
-def gpu(kind="cuda"):
-    """Yields the device. `kind` is "cuda", or "mps", which has no float64."""
+def gpu(kind="cuda", traffic=None):
+    """Yields the device. `kind` is "cuda", or "mps", which has no float64.
+
+    `traffic` counts the copies and the waits.
+    """
     own_generator = torch.Generator()
     patches = {
         "cuda": {
@@ -153,4 +191,4 @@ def gpu(kind="cuda"):
         stack.enter_context(mock.patch("torch.Tensor.pin_memory", _pinned))  # in any thread
         for target, replacement in patches[kind].items():
             stack.enter_context(mock.patch(target, replacement, create=True))
-        yield stack.enter_context(_Rules(kind)).device
+        yield stack.enter_context(_Rules(kind, traffic or Traffic())).device

@@ -1,6 +1,7 @@
 """Every task, through the Hydra app, gives on the stand-in what it gives on the CPU."""
 
 import pytest
+from devices.dense_jobs import as_on
 from devices.stand_in import gpu
 from helpers import ROOT, codes, values
 
@@ -60,7 +61,7 @@ def test_a_gpu_gives_the_numbers_and_checks_of_the_cpu(cli, tmp_path, no_figures
         with gpu(kind):
             result = run(kind)
         assert result.provenance["hardware"]["device"] == f"{kind}:0"
-        assert values(result) == values(expected)
+        assert values(result) == as_on(kind, name, values(expected))
         assert codes(result) == codes(expected)
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 import torch
+from devices.dense_jobs import as_on
 from devices.stand_in import gpu, is_on_gpu
 from helpers import blobs, codes, loader_of, passing_layer, values
 from torch import nn
@@ -63,7 +64,7 @@ def test_each_task_takes_a_dataset_that_is_on_the_gpu(tmp_path, task):
         return values(result), codes(result), result.provenance["data"]["fingerprint"]
 
     found, expected = on_both(run, "mps")
-    assert found == expected
+    assert found == (as_on("mps", task, expected[0]), *expected[1:])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_an_accumulator_takes_tensors_that_are_on_the_gpu(task):
         return values(meter.compute())
 
     found, expected = on_both(accumulate, "mps")
-    assert found == expected
+    assert found == as_on("mps", task, expected)
 
 
 @pytest.mark.parametrize(

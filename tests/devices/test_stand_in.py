@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from devices.stand_in import gpu
+from devices.stand_in import Traffic, gpu
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,26 @@ from devices.stand_in import gpu
 def test_it_refuses_what_a_gpu_refuses(mistake, message):
     with gpu("mps") as device, pytest.raises((TypeError, RuntimeError), match=message):
         mistake(torch.ones(2, 2, device=device))
+
+
+@pytest.mark.parametrize(
+    ("work", "bytes_to_host", "waits"),
+    [
+        (lambda x: x.exp().sum(), 0, 0),
+        (lambda x: torch.ones(2).to(x.device, non_blocking=True), 0, 0),
+        (lambda x: x.cpu().numpy(), 16, 1),
+        (lambda x: x.numpy(force=True), 16, 1),
+        (lambda x: bool(x.any()), 1, 1),
+        (lambda x: x[x > 0], 0, 1),
+        (lambda x: x[np.array([0])], 0, 1),
+        (lambda x: x.nonzero(), 0, 1),
+        (lambda x: torch.tensor([1], device=x.device), 0, 1),
+    ],
+)
+def test_it_counts_copies_and_waits(work, bytes_to_host, waits):
+    with gpu("cuda", traffic := Traffic()) as device:
+        work(torch.ones(2, 2, device=device))
+    assert traffic == Traffic(bytes_to_host, waits)
 
 
 def test_it_ends_with_its_block():

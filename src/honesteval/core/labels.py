@@ -108,12 +108,16 @@ def refuse_bad_logits(largest: Array, ids: Array, single: bool) -> None:
     )
 
 
+def probability_slack(width: int) -> float:
+    """Two printed decimals lose up to 0.005 a class, and bfloat16 about 0.004 in all."""
+    return min(0.005 * width + 1e-3, 0.05)
+
+
 def refuse_bad_probs(probs: Array, ids: Array) -> None:
     """Rounded files pass; rows that are clearly no distribution do not."""
     refuse_bad_logits(probs.max(axis=-1), ids, single=True)
     width = probs.shape[-1]
-    # Two printed decimals lose up to 0.005 a class, and bfloat16 about 0.004 in all.
-    slack = min(0.005 * width + 1e-3, 0.05)
+    slack = probability_slack(width)
     sums = probs.sum(axis=-1, dtype=np.float64, keepdims=True)
     bad = (probs < 0) | (probs > 1.001) | ((width > 1) & (np.abs(sums - 1) > slack))
     refuse(

@@ -1,14 +1,18 @@
 """The errors of depth estimation. An image's row holds means over its valid pixels."""
 
-from typing import Literal
+import math
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from honesteval.core.arrays import Fields, Floats, ratio
+from honesteval.core.arrays import Floats, ratio
 from honesteval.core.form import Form
 from honesteval.core.metric import FRACTION, NON_NEGATIVE, Metric
 from honesteval.core.weights import Draw, Rows
-from honesteval.metrics.regression import Averaging, mean
+from honesteval.metrics.regression import Averaging
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Pooling = Literal["image", "pixel"]
 _TERMS = "q is the estimate, t the target and d = ln q - ln t."
@@ -29,26 +33,26 @@ _ERRORS = (
 )
 
 
-def measure(q: Floats, t: Floats) -> Fields:
-    """For the positive estimates and targets of one image."""
-    error, quotient = np.abs(q - t), q / t
-    d, relative, inverse = np.log(quotient), error / t, 1000 * error / (q * t)
-    factor = np.maximum(quotient, t / q)
-    log_mean, target_mean = mean(d), mean(t)
+def measure(q: "Tensor", t: "Tensor") -> dict[str, "Tensor"]:
+    """For the positive estimates and targets of one image, on their device. NaN without any."""
+    error, quotient = (q - t).abs(), q / t
+    d, relative, inverse = quotient.log(), error / t, 1000 * error / (q * t)
+    factor = quotient.maximum(t / q)
+    log_mean, target_mean = d.mean(), t.mean()
     return {
-        "abs_rel": mean(relative),
-        "sq_rel": mean(relative * error),
-        "absolute": mean(error),
-        "squared": mean(error**2),
-        "log_squared": mean(d**2),
+        "abs_rel": relative.mean(),
+        "sq_rel": (relative * error).mean(),
+        "absolute": error.mean(),
+        "squared": error.square().mean(),
+        "log_squared": d.square().mean(),
         "log_mean": log_mean,
-        "log_variance": mean((d - log_mean) ** 2),
-        "log10": mean(np.abs(d)) / np.log(10),
-        "inverse_absolute": mean(inverse),
-        "inverse_squared": mean(inverse**2),
-        **{f"d{k}": mean(factor < 1.25**k) for k in (1, 2, 3)},
+        "log_variance": (d - log_mean).square().mean(),
+        "log10": d.abs().mean() / math.log(10),
+        "inverse_absolute": inverse.mean(),
+        "inverse_squared": inverse.square().mean(),
+        **{f"d{k}": (factor < 1.25**k).count_nonzero().to(t.dtype) / len(t) for k in (1, 2, 3)},
         "target_mean": target_mean,
-        "target_variance": mean((t - target_mean) ** 2),
+        "target_variance": (t - target_mean).square().mean(),
     }
 
 

@@ -1,90 +1,187 @@
-"""From class scores to a few numbers a pixel, in float64.
+"""From class scores to a few numbers a pixel, on the device where the scores are.
 
-Maps have the class as their first axis, and a few classes for very many pixels. Working along
-that layout takes less than half the time of `probability.measure_scores`, which it must equal.
+Maps have the class as their first axis, and a few classes for very many pixels. Working along that
+layout takes a fraction of the time of `probability.measure_scores`, which it must equal. The work
+is in float64, or in float32 on MPS, which has nothing wider. (On a CPU float32 would save a quarter
+of the time, and move the metrics of ranks by up to 1e-5.)
+
+Nothing here looks at a value, so the host never waits for the device. Bad scores are not refused:
+they leave a pixel's `largest` NaN or infinite, and its other numbers meaningless.
 """
 
-import numpy as np
+import functools
+import math
 
-from honesteval.core.arrays import Array, Fields, Floats
-from honesteval.metrics import probability
-from honesteval.metrics.ensemble import mean_scores, measure_members
+import torch
+from torch import Tensor
 
-_BLOCK = 1 << 15  # elements worked on at once: they stay in the processor's cache
-_MANY = 1 << 19  # from this many elements, torch's vectorised exp is worth its import
+from honesteval.core.transfers import widest_float
 
+Pixels = dict[str, Tensor]  # an entry for each pixel, by name
 
-def _top_class(scores: Array) -> tuple[Array, Array]:
-    """The argmax and the maximum of (C, pixels); NumPy's own argmax would transpose them first."""
-    largest, last = scores.max(axis=0), len(scores) - 1
-    precedence = np.arange(last, -1, -1, dtype=np.min_scalar_type(last))[:, None]
-    return last - ((scores == largest) * precedence).max(axis=0).astype(np.intp), largest
+_BLOCK_A_THREAD = 1 << 17  # scores that are worked on at once: they stay in a CPU's cache
+_NEGLIGIBLE = -60.0  # log-odds: exp(-60) is lost in a float64 sum of 1 or more
 
 
-def log_odds(confidence: Array) -> Floats:
-    """Rounded probabilities of 1 and above keep their order, beyond all that are below 1."""
-    rest = 1 - confidence.astype(np.float64)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(rest > 0, np.log(confidence / rest), 40 - 1e6 * rest)
+def two_classes(scores: Tensor, kind: str) -> Tensor:
+    """A single logit or probability, which is class 1's, as a score for each class."""
+    if scores.shape[-2] != 1:
+        return scores
+    scores = _widened(scores)
+    if kind == "probs":
+        return torch.cat([(1 - scores).clamp(min=0), scores], dim=-2)
+    certain = scores == torch.inf
+    other = torch.zeros_like(scores).masked_fill(certain, -torch.inf)
+    return torch.cat([other, scores.masked_fill(certain, 0)], dim=-2)
 
 
-def measure_pixels(scores: Array, kind: str, labels: Array) -> Fields:
+def measure_pixels(scores: Tensor, kind: str, labels: Tensor) -> Pixels:
     """As `measure_scores`, for (C, pixels) or (members, C, pixels); `certainty` is log-odds."""
+    measure = _from_logits if kind == "logits" else _from_probs
     if scores.ndim == 2:
-        return _measure(scores, kind, labels)
-    members = np.moveaxis(scores, -1, 0)
-    rows = _measure(mean_scores(members, kind).T, kind, labels)
-    return rows | measure_members(members, kind, rows["entropy"])
+        return measure(scores, labels)
+    rows = measure(_mean_of_members(scores, kind), labels)
+    return rows | _diversity([measure(member, labels) for member in scores], rows["entropy"])
 
 
-def predicted_classes(scores: Array, kind: str) -> Array:
-    """The `top` of `measure_pixels` alone."""
-    mean = scores if scores.ndim == 2 else mean_scores(np.moveaxis(scores, -1, 0), kind).T
-    return _top_class(mean)[0]
+def predict_pixels(scores: Tensor, kind: str) -> Pixels:
+    """The `top` and the `largest` of `measure_pixels` alone."""
+    top, largest = _top_class(scores if scores.ndim == 2 else _mean_of_members(scores, kind))
+    return {"top": top, "largest": largest}
 
 
-def _measure(scores: Array, kind: str, labels: Array) -> Fields:
-    if kind == "logits":
-        return _from_logits(scores, labels)
-    rows = probability.measure_scores(scores.T, kind, labels)
-    return rows | {"certainty": log_odds(rows["confidence"])}
+def log_odds(confidence: Tensor) -> Tensor:
+    """Rounded probabilities of 1 and above keep their order, beyond all that are below 1."""
+    rest = 1 - confidence
+    return torch.where(rest > 0, (confidence / rest).log(), 40 - 1e6 * rest)
 
 
-def _from_logits(logits: Array, labels: Array) -> Fields:
-    top, largest = _top_class(logits)
-    rest, squares, spread = np.empty((3, len(labels)))
-    exp = _torch_exp if logits.size >= _MANY else np.exp
-    step = max(64, _BLOCK // len(logits))
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        for start in range(0, len(labels), step):
-            part = slice(start, start + step)
-            shifted = logits[:, part].astype(np.float64, order="C")
-            shifted -= largest[part].astype(np.float64)
-            odds = exp(shifted)
-            # Leaving the top class out of the sums keeps their digits where the softmax saturates.
-            odds.ravel()[top[part] * odds.shape[1] + np.arange(odds.shape[1])] = 0
-            odds.sum(axis=0, out=rest[part])
-            np.einsum("ij,ij->j", odds, odds, out=squares[part])
-            np.einsum("ij,ij->j", odds, shifted, out=spread[part])
-            if np.isnan(spread[part]).any():  # 0 times a logit of -inf
-                spread[part] = np.nansum(odds * shifted, axis=0)
-        own = np.take_along_axis(logits, labels[None], axis=0)[0].astype(np.float64) - largest
-        confidence, certainty = 1 / (1 + rest), -np.log(rest)
-        log_total = np.log1p(rest)
-        if (far := np.flatnonzero(rest < 1e-290)).size:
-            beyond_exp = probability.measure_scores(logits.T[far], "logits", top[far])
-            certainty[far] = beyond_exp["certainty"]
+def bin_of(confidence: Tensor, n_bins: int) -> Tensor:
+    """As `calibration.bin_of`, in a fifth of the time that a search of the edges takes."""
+    # The product is rounded, so it may name the bin above, whose lower edge then tells.
+    above = (confidence * n_bins).clamp_(0, n_bins - 1).nan_to_num_().long()
+    is_too_high = confidence <= _lower_edges(n_bins, confidence.device).index_select(0, above)
+    return above - is_too_high.long()
+
+
+@functools.cache
+def _lower_edges(n_bins: int, device: torch.device) -> Tensor:
+    edges = [-math.inf, *(edge / n_bins for edge in range(1, n_bins))]
+    return torch.tensor(edges, dtype=widest_float(device), device=device)
+
+
+def logit_score(logits: Tensor, criterion: str) -> Tensor:
+    """The OOD criterion `logit` or `energy`, of an ensemble's mean logits."""
+    logits = _widened(logits).mean(dim=0) if logits.ndim == 3 else _widened(logits)
+    return -(logits.amax(dim=0) if criterion == "logit" else logits.logsumexp(dim=0))
+
+
+def _widened(values: Tensor) -> Tensor:
+    return values.to(widest_float(values.device))
+
+
+def _top_class(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The first class with the largest score, and that score."""
+    largest = scores.amax(dim=0)
+    # On a CPU, argmax along this axis takes six times as long as these three passes.
+    dtype = torch.promote_types(scores.dtype, torch.float32)
+    is_largest = torch.eq(scores, largest, out=torch.empty_like(scores, dtype=dtype))
+    last = len(scores) - 1
+    precedence = torch.arange(last, -1, -1, dtype=dtype, device=scores.device)
+    return last - is_largest.mul_(precedence[:, None]).amax(dim=0).long(), largest
+
+
+def _odds_sums(logits: Tensor) -> Pixels:
+    """Sums over the odds of each class but the top one, against the best of them.
+
+    They keep their digits however far the top class leads, where a softmax would saturate.
+    """
+    others = logits.clone(memory_format=torch.contiguous_format)
+    top, largest = _top_class(others)
+    others.scatter_(0, top[None], -torch.inf)
+    second = _widened(others.amax(dim=0).clamp_(min=torch.finfo(others.dtype).min))
+    # exp is slow for -inf. What stands in for it adds nothing beside the second class's odds of 1.
+    shifted = _widened(others).sub_(second).clamp_(min=_NEGLIGIBLE)
+    odds = shifted.exp()
     return {
         "top": top,
+        "largest": largest,
+        "second": second,
+        "total": odds.sum(dim=0),
+        "spread": shifted.mul_(odds).sum(dim=0),
+        "squares": odds.mul_(odds).sum(dim=0),
+    }
+
+
+def _from_logits(logits: Tensor, labels: Tensor) -> Pixels:
+    block = _BLOCK_A_THREAD * torch.get_num_threads() if logits.is_cpu else logits.numel()
+    parts = [_odds_sums(own) for own in logits.split(max(64, block // len(logits)), dim=1)]
+    sums = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    largest = _widened(sums["largest"])
+    gap = (sums["second"] - largest).clamp_(min=torch.finfo(largest.dtype).min)
+    scale = gap.exp()  # from odds against the second class to odds against the top one
+    rest = sums["total"] * scale
+    confidence, log_total = 1 / (1 + rest), rest.log1p()
+    own = _widened(logits.gather(0, labels[None])[0]) - largest
+    squares = (1 + sums["squares"] * scale * scale) * confidence
+    spread = sums["spread"] * scale + gap * rest
+    return {
+        "top": sums["top"],
+        "largest": sums["largest"],
         "confidence": confidence,
-        "certainty": certainty,
+        "certainty": -gap - sums["total"].log(),
         "nll": log_total - own,
-        "brier": np.maximum(((1 + squares) * confidence - 2 * exp(own)) * confidence + 1, 0),
+        "brier": ((squares - 2 * own.exp()) * confidence + 1).clamp_(min=0),
         "entropy": log_total - spread * confidence,
     }
 
 
-def _torch_exp(values: Floats) -> Floats:
-    import torch
+def _from_probs(probs: Tensor, labels: Tensor) -> Pixels:
+    probs = _widened(probs)
+    top, confidence = _top_class(probs)
+    own = probs.gather(0, labels[None])[0]
+    return {
+        "top": top,
+        "largest": confidence,
+        "confidence": confidence,
+        "certainty": log_odds(confidence),
+        "nll": -own.log(),
+        "brier": ((probs * probs).sum(dim=0) - 2 * own + 1).clamp_(min=0),
+        "entropy": -(probs * probs.log()).nansum(dim=0),  # NaN is 0 times the log of 0
+    }
 
-    return torch.from_numpy(values).exp().numpy()
+
+def _mean_of_members(scores: Tensor, kind: str) -> Tensor:
+    """As `ensemble.mean_scores`."""
+    scores = _widened(scores)
+    # Sorted, so that classes whose members agree up to their order tie exactly.
+    if kind == "probs":
+        return _sum_in_order(scores.sort(dim=0).values) / len(scores)
+    logs = (scores - _logsumexp_in_order(scores.transpose(0, 1))[:, None]).sort(dim=0).values
+    return _logsumexp_in_order(logs) - math.log(len(scores))
+
+
+def _sum_in_order(terms: Tensor) -> Tensor:
+    """Along the first axis. The order in which torch adds depends on where an element lies."""
+    return sum(terms[1:], start=terms[0])
+
+
+def _logsumexp_in_order(terms: Tensor) -> Tensor:
+    largest = terms.amax(dim=0).clamp(min=torch.finfo(terms.dtype).min)
+    return _sum_in_order((terms - largest).exp()).log() + largest
+
+
+def _diversity(members: list[Pixels], entropy: Tensor) -> Pixels:
+    """As `ensemble.measure_members`."""
+    n, votes = len(members), torch.stack([member["top"] for member in members])
+    allies = torch.stack([(votes == own).sum(dim=0) for own in votes]).to(entropy.dtype)
+    member_entropy = torch.stack([member["entropy"] for member in members]).mean(dim=0)
+    information = entropy - member_entropy
+    # What is left where the members agree is rounding, which must not rank the pixels.
+    rounding = (1e-10 if entropy.dtype == torch.float64 else 1e-6) * entropy.abs()
+    return {
+        "disagreement": (n - allies).sum(dim=0) / (n * (n - 1)),
+        "variation_ratio": 1 - allies.amax(dim=0) / n,
+        "member_entropy": member_entropy,
+        "mutual_information": torch.where(information > rounding, information, 0),
+    }

@@ -81,8 +81,11 @@ def quantile_ranks(n: int, quantiles: int) -> Array:
     """Ranks among n units, closer towards both ends, where a share is known more exactly."""
     if n <= quantiles:
         return np.arange(n)
-    shares = (1 - np.cos(np.pi * (np.arange(quantiles) + 0.5) / quantiles)) / 2
-    return (n * shares).astype(np.int64)
+    return (n * quantile_shares(quantiles)).astype(np.int64)
+
+
+def quantile_shares(quantiles: int) -> Floats:
+    return (1 - np.cos(np.pi * (np.arange(quantiles) + 0.5) / quantiles)) / 2
 
 
 def placements(rows: Rows, score: str, event: str) -> tuple[Floats, Floats]:

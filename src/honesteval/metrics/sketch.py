@@ -17,20 +17,16 @@ from honesteval.metrics.ranking import Cumulative, Ranked, quantile_ranks
 
 # Quantiles of each side. A rate at one threshold, as FPR95 is, needs more than an area does.
 QUANTILES = {"certainty": 1024, "ood": 2048}
-_LARGEST = float(np.finfo(np.float32).max)
 
 
-def narrowed(scores: Array) -> Array:
-    """Scores as a sketch takes them: finite, in single precision."""
-    return np.clip(scores, -_LARGEST, _LARGEST).astype(np.float32)
-
-
-def sketch(name: str, scores: Array, events: Array) -> Fields:
-    sides = np.sort(scores[~events]), np.sort(scores[events])
-    points = np.unique(np.concatenate([s[quantile_ranks(len(s), QUANTILES[name])] for s in sides]))
-    borders = np.append(_between(points), np.inf)[: len(points)]
-    counts = [np.diff(np.searchsorted(side, borders, "right"), prepend=0) for side in sides]
-    return {f"{name}/scores": points, f"{name}/counts": np.stack(counts, axis=1).astype(np.uint32)}
+def from_cells(name: str, points: Array, so_far: Array) -> Fields:
+    """A sketch from what `sketching.cells` gives: without its fill, and with each point once."""
+    is_last = np.isfinite(points) & (points != np.append(points[1:], np.inf))
+    counts = np.diff(so_far[:, is_last], axis=1, prepend=0).T
+    return {
+        f"{name}/scores": points[is_last],
+        f"{name}/counts": counts.astype(np.uint32, order="C"),
+    }
 
 
 def _between(points: Array) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from honesteval.core.arrays import Array, Floats
+from honesteval.core.transfers import fetch, send
 
 # Logits that are copied and widened at a time. On a CPU they stay in its cache.
 _BLOCK_ON_CPU, _BLOCK_ON_GPU = 1 << 18, 1 << 24
@@ -25,7 +26,7 @@ class DocumentScores(tuple[TokenScores, ...]):
 def score_tokens(logits: torch.Tensor, rows: Array, places: Array, tokens: Array) -> TokenScores:
     """For `logits[rows, places]` of an (N, T, V) tensor, which predict `tokens`."""
     logits = logits.detach()
-    row, place, token = (torch.tensor(own, device=logits.device) for own in (rows, places, tokens))
+    row, place, token = send([rows, places, tokens], logits.device)
     wide = torch.promote_types(logits.dtype, torch.float32)
     per_block = max(1, (_BLOCK_ON_CPU if logits.is_cpu else _BLOCK_ON_GPU) // logits.shape[2])
     highest, total = torch.empty(2, len(row), dtype=wide, device=logits.device)
@@ -40,6 +41,7 @@ def score_tokens(logits: torch.Tensor, rows: Array, places: Array, tokens: Array
     may_tie = (is_hit & (total >= 2)).nonzero()[:, 0]
     for tied in may_tie.split(per_block):
         is_hit[tied] = logits[row[tied], place[tied]].argmax(dim=1) == token[tied]
-    wanted, best, total_on_host = (t.cpu().double().numpy() for t in (own, highest, total))
+    (found,) = fetch([{"own": own, "highest": highest, "total": total, "is_hit": is_hit}])
+    wanted, best, sums = (found[name].astype(np.float64) for name in ("own", "highest", "total"))
     with np.errstate(invalid="ignore"):
-        return TokenScores(best - wanted + np.log(total_on_host), is_hit.cpu().numpy())
+        return TokenScores(best - wanted + np.log(sums), found["is_hit"])

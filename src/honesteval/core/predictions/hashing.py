@@ -47,7 +47,7 @@ def _feed(digest: xxhash.xxh3_64, value: Any) -> None:
         if array.dtype == object:
             raise TypeError(type(value))
         digest.update(_header(array.dtype, array.shape))
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def _header(dtype: Any, shape: tuple[int, ...]) -> bytes:

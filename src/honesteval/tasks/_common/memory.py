@@ -7,10 +7,17 @@ from typing import Any
 from honesteval.core import batches
 
 _LARGE = 1 << 22  # bytes of a batch and its output
+_BETWEEN_RELEASES = 1 << 28  # bytes of such batches; pages that were released are slow to come back
+_unreleased = 0
 
 
 def release_if_large(batch: Any) -> None:
-    if sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch)) > _LARGE:
+    global _unreleased
+    size = sum(getattr(leaf, "nbytes", 0) for leaf in batches.leaves(batch))
+    if size > _LARGE:
+        _unreleased += size
+    if _unreleased > _BETWEEN_RELEASES:
+        _unreleased = 0
         release_freed_memory()
 
 

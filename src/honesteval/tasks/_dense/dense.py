@@ -6,16 +6,19 @@ analysis, so that a live run, `rescore` and `verify` all start from the rawest t
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from honesteval.core import batches
-from honesteval.core.arrays import Array, Fields, ragged, to_numpy
+from honesteval.core.arrays import Array, Fields, ragged
 from honesteval.core.errors import InputError, sample_name
 from honesteval.core.predictions.store import PREVIEW
 from honesteval.core.reading import Batch
 from honesteval.tasks._common import memory
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _MASKED = -1e30  # stands for -inf while interpolating, since 0 times -inf is NaN
 
@@ -88,32 +91,27 @@ def refuse_other_shape(output: Any, target: Any, sample_id: Any, what: str = "pr
         )
 
 
-def resized(values: Any, shape: Sequence[int], sample_id: Any) -> Array:
+def resized(values: "Tensor", shape: Sequence[int], sample_id: Any) -> "Tensor":
     """`values`, whose last axes are an image's or a volume's, interpolated linearly to `shape`.
 
-    Pixels are areas, as with `align_corners=False`. A tensor is resized on its own device.
+    Pixels are areas, as with `align_corners=False`. The result is on the same device.
     """
+    import torch
+
     shape, rank = tuple(shape), len(shape)
     lead, own = tuple(values.shape[: values.ndim - rank]), tuple(values.shape[values.ndim - rank :])
     if own == shape:
-        return to_numpy(values)
+        return values
     if rank not in (2, 3) or values.ndim < rank or own == shape[::-1] or 0 in own + shape:
         raise InputError(
             f"the output for {sample_name(sample_id)} has shape {tuple(values.shape)}, and its "
             f"target {shape}.\nGive the axes in the target's order; only images and volumes are "
             "resized to their targets."
         )
-    import torch
-
-    tensor = values.detach() if hasattr(values, "detach") else torch.tensor(np.array(values))
-    tensor = tensor if tensor.dtype == torch.float64 else tensor.float()
-    masked = bool(torch.isneginf(tensor).any())
-    tensor = tensor.clamp(min=_MASKED) if masked else tensor
+    values = (values if values.dtype == torch.float64 else values.float()).clamp(min=_MASKED)
     mode = "bilinear" if rank == 2 else "trilinear"
-    tensor = torch.nn.functional.interpolate(tensor.reshape(1, -1, *own), shape, mode=mode)
-    if masked:
-        tensor = tensor.masked_fill(tensor < _MASKED * 1e-10, -torch.inf)
-    return to_numpy(tensor.reshape(*lead, *shape))
+    values = torch.nn.functional.interpolate(values.reshape(1, -1, *own), shape, mode=mode)
+    return torch.threshold_(values, _MASKED * 1e-10, -torch.inf).reshape(*lead, *shape)
 
 
 def stacked(units: Iterable[Mapping[str, Any]], uneven: Iterable[str] = ()) -> Fields:

@@ -1,22 +1,26 @@
 """Small copies of maps, saved so that any run can draw its worst images."""
 
+from typing import Any
+
 import numpy as np
 
 from honesteval.core.arrays import Array
 from honesteval.core.predictions.store import PREVIEW, TEST, Predictions
 
 
-def preview(values: Array, side: int = 64) -> Array:
+def preview(values: Any, side: int = 64) -> Any:
     """Every k-th pixel of a map or of a volume's middle slice, at most `side` across.
 
     Saved under `PREVIEW`, it lets any run draw its worst images. Points give an empty one.
+    That of a tensor stays on its device.
     """
-    if values.ndim < 2 or values.size == 0:
-        return np.empty((0, 0), dtype=values.dtype)
+    if values.ndim < 2 or 0 in values.shape:
+        return values.reshape(-1)[:0].reshape(0, 0)
     while values.ndim > 2:
         values = values[len(values) // 2]
     step = -(-max(values.shape) // side)
-    return values[::step, ::step].copy()
+    view = values[::step, ::step]
+    return view.copy() if isinstance(view, np.ndarray) else view.clone()
 
 
 def previews_of(saved: Predictions, ids: Array, name: str = TEST) -> list[dict[str, Array]]:

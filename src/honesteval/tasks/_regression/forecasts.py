@@ -12,6 +12,7 @@ import numpy as np
 
 from honesteval.core.arrays import Array, Fields, ragged, refuse, to_numpy
 from honesteval.core.errors import InputError, listed
+from honesteval.core.transfers import is_on_device
 from honesteval.metrics.distributions import PARAMETERS, Estimate, Mixture
 
 _CLASSES = {
@@ -35,11 +36,17 @@ class Forecast:
 
     @classmethod
     def of(
-        cls, output: Any, family: str | None, ensemble: bool, pick: Callable[[Any], Any]
+        cls,
+        output: Any,
+        family: str | None,
+        ensemble: bool,
+        pick: Callable[[Any], Any],
+        leave_on_device: bool = False,
     ) -> "Forecast":
         """From a model's output. A `Distribution` tells its own family.
 
-        `pick` takes plain values out of a tuple or a dict.
+        `pick` takes plain values out of a tuple or a dict. With `leave_on_device`, those of a
+        single model stay a tensor there, which can be reshaped but not scored.
         """
         found, output = _unpacked(output) if hasattr(output, "log_prob") else (family, output)
         if family not in (None, found):
@@ -47,7 +54,7 @@ class Forecast:
                 f"the model returned a {found} distribution, and dist_family is {family!r}.\n"
                 f"Set dist_family={found!r}."
             )
-        return cls(found, _named(output, found, pick), ensemble)
+        return cls(found, _named(output, found, pick, leave_on_device and not ensemble), ensemble)
 
     @classmethod
     def saved(cls, fields: Fields, family: str | None, ensemble: bool) -> "Forecast":
@@ -74,7 +81,7 @@ class Forecast:
     def shape(self) -> tuple[int, ...]:
         """That of the arrays, without the components."""
         shape = next(iter(self.arrays.values())).shape
-        return shape[:-1] if self.mixed else shape
+        return tuple(shape[:-1] if self.mixed else shape)
 
     def map(self, function: Callable[[Array], Array]) -> "Forecast":
         arrays = {name: function(array) for name, array in self.arrays.items()}
@@ -174,7 +181,9 @@ def numbers(values: Any, what: str) -> Array:
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
-def _named(output: Any, family: str | None, pick: Callable[[Any], Any]) -> Fields:
+def _named(
+    output: Any, family: str | None, pick: Callable[[Any], Any], leave_on_device: bool
+) -> Fields:
     keys = set(output) if isinstance(output, Mapping) else set()
     if family is None:
         if keys & (_NAMES - {"loc"}):
@@ -182,7 +191,10 @@ def _named(output: Any, family: str | None, pick: Callable[[Any], Any]) -> Field
                 f"the predictions hold {listed(sorted(keys & _NAMES))}, and dist_family is not "
                 f"set.\nSet it to one of {listed(PARAMETERS, 6)}."
             )
-        return {"predictions": numbers(pick(output), "the predictions")}
+        values = pick(output)
+        if leave_on_device and is_on_device(values) and values.is_floating_point():
+            return {"predictions": values.detach()}
+        return {"predictions": numbers(values, "the predictions")}
     names = PARAMETERS[family]
     if keys & _NAMES != set(names):
         given = f"have {listed(output)}" if keys else f"are a {type(output).__name__}"

@@ -66,8 +66,10 @@ class Regressor(Task):
     def fixed_options(self, saved: Predictions) -> Mapping[str, str]:
         return dict.fromkeys(("dist_family", "ensemble"), "")
 
-    def _forecast(self, output: Any, batch: Batch) -> Forecast:
-        return Forecast.of(output, self.dist_family, self.ensemble, batch.prediction)
+    def _forecast(self, output: Any, batch: Batch, leave_on_device: bool = False) -> Forecast:
+        return Forecast.of(
+            output, self.dist_family, self.ensemble, batch.prediction, leave_on_device
+        )
 
     def _given(self, given: Given) -> Forecast:
         if given.kind != "predictions" or given.confidence is not None:
@@ -78,14 +80,14 @@ class Regressor(Task):
             )
         return self._forecast(given.values, given.batch)
 
-    def _disagreement(self, forecast: Forecast) -> Array:
+    def disagreement(self, forecast: Forecast) -> Array:
         estimates = forecast.members().estimate(self.dist_estimate)
         return mean((estimates - estimates[0]).var(axis=0))  # exactly 0 where they agree
 
-    def _ood_score(self, forecast: Forecast) -> Fields:
+    def ood_score(self, forecast: Forecast) -> Fields:
         """Each sample's mean over its elements; nothing where the forecast has no such thing."""
         if self.ood_criterion == "disagreement":
-            score = self._disagreement(forecast)
+            score = self.disagreement(forecast)
         elif self.ood_criterion == "width" and forecast.family:
             low, high = central_interval(forecast.mixture())
             score = mean(high - low)

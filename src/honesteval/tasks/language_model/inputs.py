@@ -11,6 +11,7 @@ from honesteval.core.batches import input_ids
 from honesteval.core.errors import InputError
 from honesteval.core.reading import Batch
 from honesteval.core.score import Check
+from honesteval.core.transfers import as_tensor
 from honesteval.metrics.token_scores import TokenScores, score_tokens
 from honesteval.tasks._common.class_checks import look_like_probabilities
 from honesteval.tasks._common.padding import attention_mask
@@ -47,7 +48,7 @@ def scored_documents(
 ) -> list[Document]:
     """Both are padded to one length, or have an entry of its own length for each document."""
     if _is_padded(logits) and _is_padded(labels):
-        return _of_padded(_tensor(logits), to_numpy(labels), batch, shift, ignore_index)
+        return _of_padded(as_tensor(logits), to_numpy(labels), batch, shift, ignore_index)
     if not len(logits) == len(labels) == len(batch.ids):
         raise InputError(
             f"there are logits for {len(logits):,} documents and labels for {len(labels):,}, in a "
@@ -57,20 +58,13 @@ def scored_documents(
     for row, (own, wanted) in enumerate(zip(logits, labels, strict=True)):
         alone = Batch(None, batch.ids[row : row + 1], reading=batch.reading)
         documents += _of_padded(
-            _tensor(own)[None], to_numpy(wanted)[None], alone, shift, ignore_index
+            as_tensor(own)[None], to_numpy(wanted)[None], alone, shift, ignore_index
         )
     return documents
 
 
 def _is_padded(values: Any) -> bool:
     return hasattr(values, "shape") and values.dtype != object
-
-
-def _tensor(logits: Any) -> torch.Tensor:
-    if isinstance(logits, torch.Tensor):
-        return logits
-    # Torch takes neither a read-only array nor a reversed one.
-    return torch.from_numpy(np.require(logits, requirements=["C", "W"]))
 
 
 def _of_padded(
@@ -88,7 +82,7 @@ def _of_padded(
     rows, places = np.nonzero(is_predicted)
     tokens = labels[rows, places + shift]
     scores = score_tokens(logits, rows, places, tokens)
-    if len(rows) and look_like_probabilities(to_numpy(logits[rows[:1], places[:1]])):
+    if len(rows) and look_like_probabilities(to_numpy(logits[int(rows[0]), int(places[0])])):
         batch.reading.doubt(_PROBABILITIES)
     inputs = input_ids(batch.raw)
     evidence = np.zeros((len(labels), len(label_shift.NO_EVIDENCE)))

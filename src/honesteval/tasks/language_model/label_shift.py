@@ -11,6 +11,7 @@ import numpy as np
 from honesteval.core.arrays import Array, Floats, to_numpy
 from honesteval.core.reading import Batch
 from honesteval.core.score import Check
+from honesteval.core.transfers import send
 
 if TYPE_CHECKING:
     from honesteval.metrics.token_scores import TokenScores
@@ -75,10 +76,9 @@ def evidence(
     other_places = places if shift else places + 1
     has_both = np.pad(is_labelled, ((0, 0), (0, 1)))[rows, other_places]
     rows, places, other_places = rows[has_both], places[has_both], other_places[has_both]
-    own, other = (
-        to_numpy(logits[rows, places, labels[rows, at]]).astype(np.float64)
-        for at in (places + shift, other_places)
-    )
+    tokens = [labels[rows, at] for at in (places + shift, other_places)]
+    row, place, *both = send([rows, places, *tokens], logits.device)
+    own, other = (to_numpy(logits[row, place, token]).astype(np.float64) for token in both)
     with np.errstate(invalid="ignore"):
         # Of a logit of -inf, only that it is the worst is known.
         losses = np.stack([scores.nll[has_both], scores.nll[has_both] + own - other])

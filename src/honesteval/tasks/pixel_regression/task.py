@@ -23,14 +23,16 @@ from honesteval.core.reading import Batch
 from honesteval.core.score import Check, Definition, Score, Scores
 from honesteval.core.sets import Sets
 from honesteval.core.task import Given
+from honesteval.core.transfers import fetch_maps
 from honesteval.core.weights import Rows
 from honesteval.metrics import depth, regression
 from honesteval.tasks._dense import dense
-from honesteval.tasks._dense.previews import preview, previews_of
-from honesteval.tasks._regression.forecasts import Forecast, numbers, refuse_values, squeezed
+from honesteval.tasks._dense.previews import previews_of
+from honesteval.tasks._regression.forecasts import Forecast, numbers, squeezed
 from honesteval.tasks._regression.regressor import Regressor
 from honesteval.tasks.pixel_regression.checks import baseline_check, doubt_unused_mask
 from honesteval.tasks.pixel_regression.exhibits import depth_figures, per_image_table
+from honesteval.tasks.pixel_regression.summaries import DepthRange, Image, Summariser
 
 if TYPE_CHECKING:
     from honesteval.sources.files.prediction_file import PredictionFile
@@ -41,7 +43,6 @@ _COUNTS = {
     "masked": ("reg/MaskedPixels", "Pixels whose target is missing or out of range.", "pixels"),
     "clamped": ("reg/ClampedPixels", "Valid pixels predicted below min_depth.", "pixels"),
 }
-_PREVIEW_SIDE = 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ class PixelRegression(Regressor):
         singly = is_one_by_one(split(batch.raw)[0])
 
         def pick(part: Any) -> Fields:
-            forecast = self._forecast(part, batch)
+            forecast = self._forecast(part, batch, leave_on_device=self.save == "summary")
             families.append(forecast.family)
             if singly and hasattr(part, "log_prob"):  # it still has its batch axis of one
                 forecast = forecast.map(lambda array: array[0])
@@ -125,23 +126,22 @@ class PixelRegression(Regressor):
 
     @np.errstate(all="ignore")
     def measure_on_device(self, fields: Mapping[str, Any], batch: Batch) -> Fields:
-        ids, forecasts, shown = batch.ids, fields["forecasts"], batch.role == TEST
-        units, maps = [], ["targets", *forecasts[0].arrays]
-        for sample_id, forecast, given in zip(ids, forecasts, fields["targets"], strict=True):
-            target = None
-            if given is not None:
-                target = dense.without_unit_axes(numbers(given, "the targets"), 2)
-            forecast = self._aligned(forecast, target, sample_id)
-            unit = self._summary(forecast, target, sample_id, shown)
-            if self.save == "maps":
-                unit = {key: unit[key] for key in unit if key.startswith(PREVIEW)}
-                unit |= forecast.arrays
+        images = []
+        given = zip(batch.ids, fields["forecasts"], fetch_maps(fields["targets"]), strict=True)
+        for sample_id, forecast, target in given:
             if target is not None:
-                unit["label_hashes"] = label_hashes(ragged([target]))[0]
+                target = dense.without_unit_axes(numbers(target, "the targets"), 2)
+            images.append(Image(sample_id, self._aligned(forecast, target, sample_id), target))
+        units = self._summaries(images, shown=batch.role == TEST)
+        for row, (_, forecast, target) in enumerate(images):
+            if self.save == "maps":
+                views = {key: view for key, view in units[row].items() if key.startswith(PREVIEW)}
+                units[row] = views | forecast.arrays
+            if target is not None:
+                units[row]["label_hashes"] = label_hashes(ragged([target]))[0]
                 if self.save == "maps":
-                    unit["targets"] = target
-            units.append(unit)
-        return dense.stacked(units, maps) | forecast.fields(len(ids))
+                    units[row]["targets"] = target
+        return dense.stacked(units, ["targets", *forecast.arrays]) | forecast.fields(len(units))
 
     def _aligned(self, forecast: Forecast, target: Array | None, sample_id: Any) -> Forecast:
         """One image's forecast as ([members], ..., [components]), without a channel axis."""
@@ -168,67 +168,21 @@ class PixelRegression(Regressor):
             f"target {target.shape}.\n{remedy}"
         )
 
-    def _summary(
-        self, forecast: Forecast, target: Array | None, sample_id: Any, shown: bool = False
-    ) -> dict[str, Any]:
-        """From here on the image is a sample whose outputs are its pixels."""
-        ids, members = np.array([sample_id]), forecast.shape[: self.ensemble]
-        flat = forecast.reshaped(1, *members, -1)
-        resizing = target is not None and forecast.shape[self.ensemble :] != target.shape
-        if target is None or resizing:  # interpolation would hide a negative scale
-            flat.refuse_bad(ids, self.dist_estimate)
-        # The score may not depend on the mask, which an unfamiliar image does not have.
-        row = {k: v[0] for k, v in self._ood_score(flat.usable(self.dist_estimate)).items()}
-        if target is None:
-            return row | ({"disagreement": self._disagreement(flat)[0]} if self.ensemble else {})
-        if resizing:
-            flat = _resized(forecast, target.shape, sample_id).reshaped(1, *members, -1)
-        valid = self._valid(target)
-        row |= self._errors(flat.at(valid.ravel()), target[valid].astype(np.float64), ids)
-        row["masked"] = target.size - row["pixels"]
-        if shown:
-            spots = preview(np.arange(target.size).reshape(target.shape), _PREVIEW_SIDE)
-            views = {
-                "target": np.where(valid, target, np.nan).ravel()[spots],
-                "prediction": flat.at(spots.ravel()).mixture().estimate(self.dist_estimate),
-            }
-            for name, view in views.items():
-                row[PREVIEW + name] = view.reshape(spots.shape).astype(np.float32)
-        return row
-
-    def _valid(self, target: Array) -> Array:
-        inside = (target >= (self.min_depth or 0)) & (target <= (self.max_depth or np.inf))
-        return inside & np.isfinite(target) & (target > 0)
-
-    def _errors(self, forecast: Forecast, targets: Array, ids: Array) -> dict[str, Any]:
-        """Of the valid pixels; the means of an image without one are NaN."""
-        forecast.refuse_bad(ids, self.dist_estimate, " on a valid pixel")
-        mixture = forecast.mixture()
-        estimates = mixture.estimate(self.dist_estimate)
-        if self.min_depth is None:
-            rest = " on a valid pixel, where it must be positive.\nSet min_depth to clamp it."
-            refuse_values("the prediction", estimates, estimates <= 0, ids, rest)
-        floor = self.min_depth or 0
-        row = {"pixels": len(targets), "clamped": np.count_nonzero(estimates < floor)}
-        means = regression.measure_fit(mixture, targets[None]) if forecast.family else {}
-        if self.ensemble:
-            means["disagreement"] = self._disagreement(forecast)
-        errors = depth.measure(np.maximum(estimates[0], floor), targets)
-        return {**row, **errors, **{name: column[0] for name, column in means.items()}}
+    def _summaries(self, images: list[Image], shown: bool = False) -> list[dict[str, Any]]:
+        depths = DepthRange(self.min_depth, self.max_depth)
+        return Summariser(self, depths, shown).summarise(images)
 
     @np.errstate(all="ignore")
     def measure(self, fields: Fields, sets: Sets) -> Fields:
         forecast = Forecast.saved(fields, self.dist_family, self.ensemble)
         if not forecast.arrays:  # only summaries were saved
             return fields
-        return dense.stacked(
-            self._summary(
-                replace(forecast, arrays={name: unit[name] for name in forecast.arrays}),
-                unit.get("targets"),
-                unit["ids"],
-            )
-            for unit in dense.each_unit(fields)
-        )
+
+        def summarise(unit: dict[str, Any]) -> dict[str, Any]:
+            own = replace(forecast, arrays={name: unit[name] for name in forecast.arrays})
+            return self._summaries([Image(unit["ids"], own, unit.get("targets"))])[0]
+
+        return dense.stacked(map(summarise, dense.each_unit(fields)))
 
     def select_rows(self, rows: Rows, name: str, sets: Sets) -> Rows:
         if "pixels" not in rows:
@@ -282,12 +236,3 @@ class PixelRegression(Regressor):
 
     def sample_table(self, sets: Sets) -> Table:
         return {**per_image_table(sets.test), "loss": sets.test["abs_rel"]}
-
-
-def _resized(forecast: Forecast, shape: tuple[int, ...], sample_id: Any) -> Forecast:
-    def resize(array: Array) -> Array:
-        maps = np.moveaxis(array, -1, 0) if forecast.mixed else array
-        maps = dense.resized(maps.astype(np.float64), shape, sample_id)
-        return np.moveaxis(maps, 0, -1) if forecast.mixed else maps
-
-    return forecast.map(resize)

@@ -111,9 +111,9 @@ class Regression(Regressor):
         forecast = Forecast.saved(fields, self.dist_family, self.ensemble)
         forecast = self._checked(forecast, outputs, fields["ids"])  # the options may be new
         mixture = forecast.mixture()
-        rows = self._ood_score(forecast) if sets.named("ood") else {}
+        rows = self.ood_score(forecast) if sets.named("ood") else {}
         if self.ensemble:
-            rows["disagreement"] = self._disagreement(forecast)
+            rows["disagreement"] = self.disagreement(forecast)
         if forecast.family:
             low, high = regression.central_interval(mixture)
             rows["width"] = (high - low).mean(axis=1)

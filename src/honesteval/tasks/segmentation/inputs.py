@@ -11,8 +11,12 @@ from honesteval.core.arrays import Array, to_numpy
 from honesteval.core.errors import InputError, sample_name, unknown
 from honesteval.core.reading import Batch
 from honesteval.core.score import Check
+from honesteval.core.transfers import is_on_device
 from honesteval.tasks._dense.dense import refuse_other_shape, without_unit_axes
 from honesteval.tasks._dense.label_maps import whole_numbers
+
+# In the codes that stand for an image's labels, where a pixel has no class.
+IGNORED, OUTSIDE = -1, -2
 
 _EITHER_AXIS = Check(
     "ambiguous-output",
@@ -35,8 +39,12 @@ def holds_integers(values: Any) -> bool:
     return to_numpy(values).dtype.kind in "biu"
 
 
-def label_map(values: Any, labels: Any, sample_id: Any, what: str = "prediction") -> Array:
-    predicted = whole_numbers(values, sample_id, what)
+def label_map(values: Any, labels: Any, sample_id: Any, what: str = "prediction") -> Any:
+    """An array, or a tensor that stays on its device."""
+    if is_on_device(values) and holds_integers(values):
+        predicted = without_unit_axes(values if values.ndim else values[None], 2)
+    else:
+        predicted = whole_numbers(values, sample_id, what)
     refuse_other_shape(predicted, labels, sample_id, what)
     return predicted
 
@@ -49,7 +57,9 @@ def confidence_map(values: Any, labels: Array, sample_id: Any) -> Array:
 
 def size_giving_map(target: Any) -> Array | None:
     """The target of a unit without labels, if it is a map: its size is the one to resize to."""
-    return without_unit_axes(to_numpy(target), 2) if np.ndim(target) > 1 else None
+    if np.ndim(target) < 2:
+        return None
+    return without_unit_axes(np.broadcast_to(np.uint8(0), np.shape(target)), 2)
 
 
 def output_width(output: Any, target: Any, ensemble: bool, class_axis: int | None) -> int | None:

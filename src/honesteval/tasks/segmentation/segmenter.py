@@ -1,28 +1,40 @@
-"""From one image's labels and outputs to the small summary that all its metrics are made of."""
+"""From a batch's labels and outputs to the small summaries that all its metrics are made of.
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+The host checks the labels and sends them to where the outputs are, `pixel_sums` reduces each image
+there, and the host fetches the sums of the whole batch.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from honesteval.core.arrays import Array, Fields, count_cells
+from honesteval.core import transfers
+from honesteval.core.arrays import Array, Fields, count_cells, to_numpy
 from honesteval.core.predictions.hashing import mix, sample_seeds
 from honesteval.core.predictions.store import PREVIEW
-from honesteval.metrics import pixels, sketch
-from honesteval.metrics.calibration import bin_of
-from honesteval.metrics.probability import two_columns
-from honesteval.tasks._common import class_checks, criteria
+from honesteval.metrics import sketch
+from honesteval.tasks._common import criteria
 from honesteval.tasks._dense import dense
-from honesteval.tasks._dense.label_maps import refuse_outside
+from honesteval.tasks._dense.label_maps import compact, refuse_outside
 from honesteval.tasks._dense.previews import preview
 from honesteval.tasks.segmentation import inputs
+from honesteval.tasks.segmentation.inputs import IGNORED, OUTSIDE
 
 KINDS = ("logits", "probs", "predictions")
 SKETCHES = tuple(f"{name}/{part}" for name in sketch.QUANTILES for part in ("scores", "counts"))
-_SPREADS = ("entropy", "disagreement", "member_entropy", "mutual_information")
-_CHUNK = 1 << 20  # scores taken at once, which bounds the memory that a large volume needs
+Unit = Mapping[str, Any]  # an image's fields. Without `targets`, all of it is OOD.
+_NONE = np.empty(0)
+
+
+class Summary(NamedTuple):
+    """Of one image. An image without labels has only its `scores`."""
+
+    scores: Fields  # empty for a label map without confidence
+    confusion: Array = _NONE  # its cells that are not 0: true class, predicted class, count
+    preview: Array = _NONE  # of the predicted map
+    predicted: Array = _NONE  # the whole map, if it was asked for
 
 
 @dataclass(frozen=True)
@@ -37,53 +49,32 @@ class Segmenter:
     metric_subsampling_rate: float
     ood_criterion: criteria.Criterion
 
-    def summarise(self, unit: Mapping[str, Any], seed: int) -> tuple[Fields, Array]:
-        """The summary of the scores, and the predicted map. Without `targets`, all is OOD."""
-        kind, sample_id = next(kind for kind in KINDS if kind in unit), unit["ids"]
-        values, lead = unit[kind], 1 + self.ensemble
-        if kind == "predictions" and "confidence" not in unit:
-            return {}, values
-        labels = unit["targets"] if "targets" in unit else np.zeros(values.shape[lead:], np.uint8)
-        inside, outside = self._sides(labels.ravel(), sample_id)
-        if "targets" not in unit:
-            inside, outside = outside, inside
-        sums = _Sums(self, kind, sample_id, "targets" not in unit or self._keeps_ood_scores)
-        measured = (inside | outside) & self._sampled(labels.size, sample_id, seed)
-        classes = np.where(inside, labels.ravel(), 0)
-        if kind == "predictions":
-            sums.add_confidence(unit, classes, measured & inside)
-            return sums.fields(), values
-        criteria.refuse_unfit(self.ood_criterion, kind, self.ensemble)
-        scores = dense.resized(values, labels.shape, sample_id)
-        scores = scores.reshape(*scores.shape[:lead], labels.size)
-        predicted = np.zeros(labels.size, dtype=np.min_scalar_type(self.n_classes))
-        for part, chunk in self._chunks(scores, kind, inside | outside, sample_id):
-            if self.metric_subsampling_rate < 1:
-                predicted[part] = pixels.predicted_classes(chunk, kind)
-                chunk, part = (
-                    chunk[..., measured[part]],
-                    part.start + np.flatnonzero(measured[part]),
-                )
-            if chunk.size:
-                rows = pixels.measure_pixels(chunk, kind, classes[part].astype(np.intp))
-                predicted[part] = rows["top"]
-                sums.add(rows, {kind: chunk}, classes[part], inside[part], outside[part])
-        alike = kind == "logits" and (
-            not scores.size or class_checks.look_like_probabilities(scores.swapaxes(-1, -2))
-        )
-        return {**sums.fields(), "like_probs": np.array(alike)}, predicted.reshape(labels.shape)
-
-    def confusion(self, labels: Array, predicted: Array, sample_id: Any) -> Array:
-        """The cells that are not 0, as rows of true class, predicted class and count."""
-        inside, size = self._sides(labels, sample_id)[0], self.n_classes
-        predicted = predicted[inside]
-        refuse_outside(predicted, size, sample_id, "prediction")
-        cells, counts = count_cells(labels[inside].astype(np.int64) * size + predicted, size**2)
-        return np.stack([cells // size, cells % size, counts], axis=1)
+    def summarise(self, units: Sequence[Unit], seed: int, with_maps: bool) -> list[Summary]:
+        kind = next(kind for kind in KINDS if kind in units[0])
+        if kind == "predictions" and not transfers.is_on_device(units[0][kind]):
+            return [self._of_label_map(unit, seed) for unit in units]
+        if kind != "predictions":
+            criteria.refuse_unfit(self.ood_criterion, kind, self.ensemble)
+        device = transfers.as_tensor(units[0][kind][..., :0]).device
+        codes = [self._codes(unit, kind) for unit in units]
+        chosen: list[Any] = [None] * len(units)
+        if self.metric_subsampling_rate < 1 and kind != "predictions":
+            masks = map(self._is_chosen, codes, units, [seed] * len(units))
+            chosen = transfers.send([np.flatnonzero(mask) for mask in masks], device)
+        sums = [
+            self._reduce(unit, kind, own_codes, own_chosen, with_maps)
+            for unit, own_codes, own_chosen in zip(
+                units, transfers.send(codes, device), chosen, strict=True
+            )
+        ]
+        return [
+            self._summary(unit, kind, own_codes, own_sums)
+            for unit, own_codes, own_sums in zip(units, codes, transfers.fetch(sums), strict=True)
+        ]
 
     def previews(self, labels: Array, predicted: Array) -> Fields:
-        """Where there is no class, both maps hold `n_classes`."""
-        labels, predicted = (preview(m).astype(np.int64) for m in (labels, predicted))
+        """From the labels and a summary's preview. Where there is no class, both hold n_classes."""
+        labels, predicted = preview(labels).astype(np.int64), predicted.astype(np.int64)
         void = (labels == self.ignore_index) | (labels >= self.n_classes)
         kind = np.min_scalar_type(self.n_classes)
         return {
@@ -91,100 +82,126 @@ class Segmenter:
             for name, view in {"labels": labels, "predicted": predicted}.items()
         }
 
-    @property
-    def _keeps_ood_scores(self) -> bool:
-        """Otherwise the sketch of certainty serves, should there be an OOD set."""
-        return self.ood_labels or self.ood_criterion != "msp"
+    def _shape(self, unit: Unit, kind: str) -> tuple[int, ...]:
+        """The size at which an image is measured."""
+        giving = unit.get("targets", unit.get("size_of"))
+        return tuple(unit[kind].shape[1 + self.ensemble :] if giving is None else giving.shape)
 
-    def _sides(self, labels: Array, sample_id: Any) -> tuple[Array, Array]:
-        """Which pixels have a class, and which are out of distribution."""
-        kept = (
-            np.full(labels.shape, True)
-            if self.ignore_index is None
-            else labels != self.ignore_index
-        )
+    def _codes(self, unit: Unit, kind: str) -> Array:
+        """Flat, with each pixel's class, or `IGNORED`, or `OUTSIDE`."""
+        dtype = np.int16 if self.n_classes < 1 << 15 else np.int32
+        if "targets" not in unit:
+            return np.full(self._shape(unit, kind), OUTSIDE, dtype).ravel()
+        labels = compact(unit["targets"]).ravel()
+        kept = np.full(len(labels), True)
+        if self.ignore_index is not None:
+            kept = labels != self.ignore_index
         outside = kept & (labels >= self.n_classes) & self.ood_labels
-        inside = kept & ~outside
-        refuse_outside(labels[inside], self.n_classes, sample_id)
-        return inside, outside
+        refuse_outside(labels[kept & ~outside], self.n_classes, unit["ids"])
+        codes = labels.astype(dtype)
+        codes[~kept], codes[outside] = IGNORED, OUTSIDE
+        return codes
 
-    def _sampled(self, size: int, sample_id: Any, seed: int) -> Array | bool:
+    def _is_chosen(self, codes: Array, unit: Unit, seed: int) -> Array:
+        """The pixels on which the metrics of scores are measured."""
         if self.metric_subsampling_rate == 1:
-            return True
-        bits = mix(np.arange(size, dtype=np.uint64) ^ sample_seeds(np.array([sample_id]), seed))
-        return bits < np.uint64(self.metric_subsampling_rate * 2.0**64)
+            return codes != IGNORED
+        own_seed = sample_seeds(np.array([unit["ids"]]), seed)
+        bits = mix(np.arange(len(codes), dtype=np.uint64) ^ own_seed)
+        return (codes != IGNORED) & (bits < np.uint64(self.metric_subsampling_rate * 2.0**64))
 
-    def _chunks(
-        self, scores: Array, kind: str, counted: Array, sample_id: Any
-    ) -> Iterator[tuple[Any, Array]]:
-        """Validated scores with a column a class. Ignored pixels may hold anything, even NaN."""
-        step = max(1, _CHUNK // int(np.prod(scores.shape[:-1])))
-        for start in range(0, len(counted), step):
-            part = slice(start, start + step)
-            chunk = scores[..., part]
-            if chunk.dtype.kind != "f":
-                chunk = chunk.astype(np.float64)
-            if kind == "probs" or not (np.isfinite(chunk.max()) and np.isfinite(chunk.min())):
-                chunk = np.where(counted[part], chunk, chunk.dtype.type(1 / chunk.shape[-2]))
-                inputs.refuse_bad_scores(chunk, kind, sample_id)
-            yield part, two_columns(chunk.swapaxes(-1, -2), kind).swapaxes(-1, -2)
+    def _of_label_map(self, unit: Unit, seed: int) -> Summary:
+        """One that is on the host. Counting it needs no torch, which takes seconds to import."""
+        predicted, codes, scores = unit["predictions"], self._codes(unit, "predictions"), {}
+        if "confidence" in unit:
+            from honesteval.tasks.segmentation.pixel_sums import Measuring
+
+            measured = self._is_chosen(codes, unit, seed) & (codes >= 0)
+            confidence = unit["confidence"].ravel()[measured].astype(np.float64)
+            if confidence.size:
+                inputs.refuse_bad_scores(confidence[None], "probs", unit["ids"])
+            given = confidence, predicted.ravel()[measured].astype(np.int64), codes[measured]
+            measuring = Measuring("probs", self.n_bins, None, unit["ids"])
+            sums = measuring.of_confidence(*map(transfers.as_tensor, given))
+            scores = _score_fields(transfers.fetch([sums])[0])
+        confusion = self._confusion(codes, predicted, unit["ids"])
+        return Summary(scores, confusion, preview(predicted), predicted)
+
+    def _confusion(self, codes: Array, predicted: Array, sample_id: Any) -> Array:
+        inside, size = codes >= 0, self.n_classes
+        predicted = predicted.ravel()[inside]
+        refuse_outside(predicted, size, sample_id, "prediction")
+        cells, counts = count_cells(codes[inside].astype(np.int64) * size + predicted, size**2)
+        return np.stack([cells // size, cells % size, counts], axis=1)
+
+    def _scores(self, unit: Unit, kind: str) -> Any:
+        """A tensor of ([members], C, pixels)."""
+        values = transfers.as_tensor(unit[kind])
+        scores = dense.resized(values, self._shape(unit, kind), unit["ids"])
+        return scores.flatten(1 + self.ensemble)
+
+    def _reduce(
+        self, unit: Unit, kind: str, codes: Any, chosen: Any, with_map: bool
+    ) -> dict[str, Any]:
+        """Tensors that are still on the device."""
+        from honesteval.tasks.segmentation import pixel_sums
+
+        if kind == "predictions":
+            predicted = unit[kind].flatten().long()
+            is_stray = (predicted < 0) | (predicted >= self.n_classes)
+            sums = {"suspect": (is_stray & (codes >= 0)).any().int()}
+        else:
+            # Otherwise the sketch of certainty serves, should there be an OOD set.
+            detects = "targets" not in unit or self.ood_labels or self.ood_criterion != "msp"
+            criterion = self.ood_criterion if detects else None
+            measuring = pixel_sums.Measuring(kind, self.n_bins, criterion, unit["ids"])
+            sums = measuring.of_scores(self._scores(unit, kind), codes, chosen)
+            predicted = sums.pop("predicted")
+        if "targets" not in unit:
+            return sums
+        if with_map or self.n_classes**2 > len(codes):  # then the map is the smaller of the two
+            return sums | {"predicted": predicted.view(unit["targets"].shape)}
+        predicted = predicted.clamp(0, self.n_classes - 1).int()
+        return sums | {
+            "confusion": pixel_sums.confusion_matrix(codes, predicted, self.n_classes),
+            "preview": preview(predicted.view(unit["targets"].shape)),
+        }
+
+    def _summary(self, unit: Unit, kind: str, codes: Array, sums: Fields) -> Summary:
+        if sums.pop("suspect"):
+            self._refuse_bad_output(unit, kind, codes)
+        of_map = {key: sums.pop(key) for key in sums.keys() & {"predicted", "confusion", "preview"}}
+        scores = {} if kind == "predictions" else _score_fields(sums)
+        if (predicted := of_map.get("predicted")) is not None:
+            confusion = self._confusion(codes, predicted, unit["ids"])
+            return Summary(scores, confusion, preview(predicted), predicted)
+        if (matrix := of_map.get("confusion")) is not None:
+            cells = np.nonzero(matrix)
+            return Summary(scores, np.stack([*cells, matrix[cells]], axis=1), of_map["preview"])
+        return Summary(scores)
+
+    def _refuse_bad_output(self, unit: Unit, kind: str, codes: Array) -> None:
+        if kind == "predictions":
+            predicted = to_numpy(unit[kind]).ravel()[codes >= 0]
+            refuse_outside(predicted, self.n_classes, unit["ids"], "prediction")
+        else:
+            scores = to_numpy(self._scores(unit, kind))[..., codes != IGNORED]
+            inputs.refuse_bad_scores(scores, kind, unit["ids"])
 
 
-class _Sums:
-    """What the measured pixels of one image add up to."""
-
-    def __init__(self, options: Segmenter, kind: str, sample_id: Any, detecting: bool) -> None:
-        self._options, self._id = options, sample_id
-        spreads = () if kind == "predictions" else _SPREADS[: 4 if options.ensemble else 1]
-        self._inside = ("nll", "brier", *spreads) if spreads else ()
-        self._outside = spreads if detecting else ()
-        names = [*self._inside, *(f"ood/{name}" for name in self._outside)]
-        self._totals: dict[str, Any] = dict.fromkeys(names, 0.0)
-        self._totals["bins"] = np.zeros((3, options.n_bins))
-        self._ranked: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
-        for name in ("certainty", "ood") if self._outside else ("certainty",):
-            self._ranked[name].append((np.empty(0, np.float32), np.empty(0, bool)))
-        if "nll" in names:
-            self._totals["impossible"] = 0
-
-    def add(
-        self, rows: Fields, given: Fields, classes: Array, inside: Array, outside: Array
-    ) -> None:
-        own: Any = slice(None) if inside.all() else inside
-        for name in self._inside:
-            self._totals[name] += rows[name][own].sum()
-        if np.isinf(self._totals["nll"]):
-            self._totals["impossible"] += np.isinf(rows["nll"][own]).sum()
-        self._add_ranks(
-            rows["confidence"][own], rows["certainty"][own], (rows["top"] != classes)[own]
-        )
-        if self._outside and (either := inside | outside).any():
-            for name in self._outside:
-                self._totals[f"ood/{name}"] += rows[name][outside].sum()
-            given = {kind: np.moveaxis(chunk, -1, 0) for kind, chunk in given.items()}
-            given["ids"] = np.broadcast_to(self._id, inside.shape)
-            scores = criteria.ood_score(self._options.ood_criterion, given, rows)
-            self._ranked["ood"].append((sketch.narrowed(scores[either]), outside[either]))
-
-    def add_confidence(self, unit: Mapping[str, Any], classes: Array, inside: Array) -> None:
-        confidence = unit["confidence"].ravel()[inside].astype(np.float64)
-        if confidence.size:
-            inputs.refuse_bad_scores(confidence[None], "probs", self._id)
-        wrong = (unit["predictions"].ravel() != classes)[inside]
-        self._add_ranks(confidence, pixels.log_odds(confidence), wrong)
-
-    def _add_ranks(self, confidence: Array, certainty: Array, wrong: Array) -> None:
-        n_bins = self._options.n_bins
-        bins = bin_of(confidence, n_bins)
-        for total, weights in zip(self._totals["bins"], (None, ~wrong, confidence), strict=True):
-            total += np.bincount(bins, weights, n_bins)
-        self._ranked["certainty"].append((sketch.narrowed(certainty), wrong))
-
-    def fields(self) -> Fields:
-        fields = {name: np.asarray(total) for name, total in self._totals.items()}
-        for name, parts in self._ranked.items():
-            fields |= sketch.sketch(name, *map(np.concatenate, zip(*parts, strict=True)))
-        fields["measured"] = fields["certainty/counts"].sum(dtype=np.int64)
-        if "ood" in self._ranked:
-            fields["ood/measured"] = fields["ood/counts"][:, 1].sum(dtype=np.int64)
-        return fields
+def _score_fields(sums: Fields) -> Fields:
+    """The sums of an image's scores, as they are saved."""
+    counts, confidence = sums.pop("bin_counts"), sums.pop("bin_confidence").astype(np.float64)
+    fields = {"bins": np.stack([counts.sum(axis=1), counts[:, 0], confidence.sum(axis=1)])}
+    for name in sketch.QUANTILES:
+        if f"{name}/points" in sums:
+            fields |= sketch.from_cells(
+                name, sums.pop(f"{name}/points"), sums.pop(f"{name}/so_far")
+            )
+    fields["measured"] = fields["certainty/counts"].sum(dtype=np.int64)
+    if "ood/counts" in fields:
+        fields["ood/measured"] = fields["ood/counts"][:, 1].sum(dtype=np.int64)
+    if "nll" in sums:
+        fields["like_probs"] = np.array(bool(sums.pop("like_probs", False)))
+        fields["impossible"] = sums.pop("impossible").astype(np.int64)
+    return fields | {name: total.astype(np.float64) for name, total in sums.items()}

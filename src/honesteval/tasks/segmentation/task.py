@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from annotated_types import Interval, MinLen
 
+from honesteval.core import transfers
 from honesteval.core.arrays import Array, Fields, to_numpy
 from honesteval.core.batches import find, leaves, point_ends
 from honesteval.core.checks import LATER_CHECKS
@@ -39,7 +40,7 @@ from honesteval.tasks._dense.label_maps import compact, whole_numbers
 from honesteval.tasks.segmentation import case_exhibits, exhibits, inputs, pixel_metrics, structures
 from honesteval.tasks.segmentation.cases import Cases
 from honesteval.tasks.segmentation.checks import absent_classes, all_checks
-from honesteval.tasks.segmentation.segmenter import KINDS, SKETCHES, Segmenter
+from honesteval.tasks.segmentation.segmenter import KINDS, SKETCHES, Segmenter, Summary
 from honesteval.tasks.segmentation.structures import SPACING, Surfaces
 
 if TYPE_CHECKING:
@@ -253,6 +254,8 @@ class Segmentation(TaskWithClassMeans):
         outputs = dense.by_unit(given.values, n, "values")
         fields = self._aligned(given.kind, outputs, targets, given.batch)
         if given.confidence is not None:
+            if given.kind == "predictions":  # they are measured beside it, on the host
+                fields[given.kind] = transfers.fetch_maps(fields[given.kind])
             maps = dense.by_unit(given.confidence, n, "confidence")
             fields["confidence"] = list(
                 map(inputs.confidence_map, maps, fields["targets"], given.ids)
@@ -282,6 +285,7 @@ class Segmentation(TaskWithClassMeans):
         """Each unit's labels, and its output with the classes first and still on its device."""
         labels: list[Array | None]
         if batch.labelled:
+            targets = transfers.fetch_maps(targets)
             labels = [whole_numbers(t, i, "label") for t, i in zip(targets, batch.ids, strict=True)]
         else:
             labels = [inputs.size_giving_map(target) for target in targets]
@@ -301,52 +305,52 @@ class Segmentation(TaskWithClassMeans):
         return {kind: values, "targets" if batch.labelled else "size_of": labels}
 
     def measure_on_device(self, fields: Mapping[str, Any], batch: Batch) -> Fields:
+        """Images are summarised whatever is saved, so that bad input fails early."""
         units = dense.each_unit({"ids": batch.ids, **fields})
-        return dense.stacked((self._kept(unit, batch.seed) for unit in units), _UNEVEN)
+        with_maps = self.surface or self.save == "maps"
+        summaries = self._segmenter.summarise(units, batch.seed, with_maps)
+        return dense.stacked(map(self._kept, units, summaries), _UNEVEN)
 
-    def _kept(self, unit: dict[str, Any], seed: int) -> Fields:
-        """What is saved of it. It is summarised in any case, so that bad input fails early."""
-        if (size_of := unit.get("size_of")) is not None:
-            resized = dense.resized(unit[self.output], size_of.shape, unit["ids"])
-            unit = {**unit, self.output: resized}
-        kept, predicted = self._segmenter.summarise(unit, seed)
+    def _kept(self, unit: dict[str, Any], summary: Summary) -> Fields:
+        """What is saved of an image."""
+        kept = summary.scores
         if self.save == "logits":
+            if (size_of := unit.get("size_of")) is not None:  # which is not saved beside it
+                scores = transfers.as_tensor(unit[self.output])
+                unit = {**unit, self.output: dense.resized(scores, size_of.shape, unit["ids"])}
             kept = {key: to_numpy(unit[key]) for key in _RAW if key in unit}
         if (labels := unit.get("targets")) is None:
             return kept
         if self.save == "summary":
-            kept |= self._of_maps(unit, predicted)
+            kept |= self._of_maps(unit, summary)
         else:
-            # Only to refuse bad input now: `measure` works from the saved maps.
-            self._segmenter.confusion(labels, predicted, unit["ids"])
-            if self.surface:
+            if self.surface:  # only to refuse bad input now: `measure` works from the saved maps
                 self._surfaces.checked_spacing(unit)
             kept["targets"] = compact(labels)
         if SPACING in unit:
             kept[SPACING] = unit[SPACING]
         if self.save == "maps":
-            kept["predictions"] = compact(predicted)
+            kept["predictions"] = compact(summary.predicted)
         hashed = {"label_hashes": label_hashes(labels[None])[0]}
-        return kept | hashed | self._segmenter.previews(labels, predicted)
+        return kept | hashed | self._segmenter.previews(labels, summary.preview)
 
-    def _of_maps(self, unit: dict[str, Any], predicted: Array) -> Fields:
-        confusion = self._segmenter.confusion(unit["targets"], predicted, unit["ids"])
+    def _of_maps(self, unit: dict[str, Any], summary: Summary) -> Fields:
         if not self.surface:
-            return {"confusion": confusion}
-        surfaces = self._surfaces.measure(unit, predicted, confusion)
-        return {"confusion": confusion, "surfaces": surfaces}
+            return {"confusion": summary.confusion}
+        surfaces = self._surfaces.measure(unit, summary.predicted, summary.confusion)
+        return {"confusion": summary.confusion, "surfaces": surfaces}
 
     def measure(self, fields: Fields, sets: Sets) -> Fields:
         """A shard's rows, from the rawest that it holds."""
-        summary = {key: column for key, column in fields.items() if key not in _RAW}
-        if summary.keys() == fields.keys():
-            return summary
+        saved = {key: column for key, column in fields.items() if key not in _RAW}
+        if saved.keys() == fields.keys():
+            return saved
 
         def summarise(unit: dict[str, Any]) -> Fields:
-            made, predicted = self._segmenter.summarise(unit, sets.seed)
-            return made | self._of_maps(unit, predicted) if "targets" in unit else made
+            (summary,) = self._segmenter.summarise([unit], sets.seed, self.surface)
+            return summary.scores | (self._of_maps(unit, summary) if "targets" in unit else {})
 
-        return summary | dense.stacked(map(summarise, dense.each_unit(fields)), _UNEVEN)
+        return saved | dense.stacked(map(summarise, dense.each_unit(fields)), _UNEVEN)
 
     def select_rows(self, rows: Rows, name: str, sets: Sets) -> Rows:
         has_labels = np.array([len(cells) > 0 for cells in rows["confusion"]])

@@ -1,4 +1,4 @@
-"""The tables of baselines in docs/regression.md and docs/regression.md.
+"""The tables of baselines in docs/regression.md.
 
 python benchmarks/regression_baselines.py
 """

@@ -1,20 +1,17 @@
-"""Segmentation on every pixel: time against TorchUncertainty on its 1%, and peak memory.
+"""Segmentation of 19 x 512 x 1024 logits, as targets.py and speed.py time it.
 
-    python benchmarks/segmentation.py [--repeats 3]
+    python benchmarks/segmentation.py NAME IMAGES
 
-Each measurement has a process of its own. The model hands out ready logits of 19 x 512 x 1024, so
-that only the evaluation is timed, after a run on tiny images has paid for either side's imports.
-The comparison needs torch-uncertainty and lightning.
+The model hands out ready logits, so that only the evaluation is timed, after a run on tiny images
+has paid for the imports. It prints one JSON line.
 """
 
-import argparse
-import importlib.util
 import json
-import resource
-import subprocess
 import sys
 import tempfile
 import time
+
+from timing import peak_bytes
 
 CLASSES, POOL = 19, 4
 
@@ -49,7 +46,7 @@ def model_and_loader(images: int, height: int = 512, width: int = 1024):
 def honesteval(model, loader):
     import honesteval as he
 
-    evaluator = he.Evaluator(he.Segmentation(CLASSES), intervals=False)
+    evaluator = he.Evaluator(he.Segmentation(CLASSES))
     return lambda: {k: score.value for k, score in evaluator.run(model, loader).metrics.items()}
 
 
@@ -66,52 +63,12 @@ def torch_uncertainty(model, loader):
     }
 
 
-def measure(name: str, images: int) -> None:
-    prepare = {"honesteval": honesteval, "torch_uncertainty": torch_uncertainty}[name]
-    prepare(*model_and_loader(4, 64, 64))()
-    run = prepare(*model_and_loader(images))
-    wall, cpu = time.perf_counter(), time.process_time()
-    values = run()
-    times = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps({**values, **times, "mb": peak / (1e6 if sys.platform == "darwin" else 1e3)}))
-
-
-def median_of(repeats: int, name: str, images: int) -> dict:
-    command = [sys.executable, __file__, "--only", name, str(images)]
-    runs = []
-    for _ in range(repeats):
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
-        runs.append(json.loads(done.stdout.splitlines()[-1]))
-    middle = sorted(runs, key=lambda run: run["wall"])[repeats // 2]
-    print(
-        f"{name}, {images} images: {middle['wall']:.2f} s ({middle['cpu']:.2f} s of CPU), peak "
-        f"{middle['mb']:.0f} MB, mIoU {middle['seg/mIoU']:.4f}, ECE {middle['cal/ECE']:.4f}"
-    )
-    return middle
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs=2, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.only:
-        measure(args.only[0], int(args.only[1]))
-        return 0
-    ours = median_of(args.repeats, "honesteval", 20)
-    growth = median_of(1, "honesteval", 200)["mb"] / ours["mb"] - 1
-    print(f"peak memory grows by {growth:.1%} from 20 to 200 images; the limit is 20%")
-    if importlib.util.find_spec("torch_uncertainty") is None:
-        print("torch-uncertainty is not installed, so the speed was not compared")
-        return int(growth > 0.2)
-    theirs = median_of(args.repeats, "torch_uncertainty", 20)
-    wall, cpu = (theirs[clock] / ours[clock] for clock in ("wall", "cpu"))
-    print(f"{wall:.2f} times as fast ({cpu:.2f} in CPU time); the target is 1.5")
-    return int(growth > 0.2 or wall < 1.5)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    name, images = sys.argv[1], int(sys.argv[2])
+    prepare = {"honesteval": honesteval, "torch_uncertainty": torch_uncertainty}[name]
+    prepare(*model_and_loader(12, 64, 64))()
+    run = prepare(*model_and_loader(images))
+    start = time.perf_counter()
+    values = run()
+    seconds = time.perf_counter() - start
+    print(json.dumps({"seconds": seconds, "values": values, "bytes": peak_bytes()}))

@@ -1,4 +1,4 @@
-"""honesteval beside its peers: checks that the values agree, and holds each ratio to its target.
+"""The speed targets that targets.py leaves out: other tasks, scale, start-up and overhead.
 
     python benchmarks/speed.py [PART ...] [--peers PYTHON]
 
@@ -7,8 +7,6 @@ Python of an environment that has benchmarks/peers.txt. The exit status is 1 if 
 """
 
 import argparse
-import json
-import os
 import statistics
 import subprocess
 import sys
@@ -16,18 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-SIZES = ((50_000, 1000), (500_000, 10))
+from timing import HERE, measure, peers_python, with_threads
+
+ONE_THREAD = with_threads(1)
 missed = []
-
-
-def measure(name, *sizes, python=sys.executable):
-    command = [python, HERE / "workloads.py", name, *map(str, sizes)]
-    done = subprocess.run(command, env=ONE_THREAD, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
 
 
 def report(what, figures, met):
@@ -35,47 +25,8 @@ def report(what, figures, met):
     missed.extend([what] * (not met))
 
 
-def against_peers(ours, peers, python, targets, keys, tolerance):
-    for size, target in zip(SIZES, targets, strict=True):
-        pythons = dict.fromkeys(peers, python) | dict.fromkeys([*ours, "read_once"], sys.executable)
-        # In turns, so that a slow spell of the machine falls on all alike.
-        rounds = [{n: measure(n, *size, python=p) for n, p in pythons.items()} for _ in range(3)]
-        runs = {
-            name: {**run, "seconds": statistics.median(turn[name]["seconds"] for turn in rounds)}
-            for name, run in rounds[0].items()
-        }
-        theirs = {peer: runs[peer] for peer in peers}
-        times = {peer: run["seconds"] for peer, run in theirs.items()}
-        reading = runs["read_once"]["seconds"]
-        for name in ours:
-            own = runs[name]
-            for peer, run in theirs.items():
-                for key in keys:
-                    if abs(run["values"][key] - own["values"][key]) > tolerance:
-                        sys.exit(f"{key}: {peer} has {run['values'][key]}, we {own['values'][key]}")
-            ratio = min(times.values()) / own["seconds"]
-            each = (f"{peer} {s:.3f} s ({s / own['seconds']:.1f})" for peer, s in times.items())
-            figures = (
-                f"{own['seconds']:.3f} s, {ratio:.1f} times as fast (target {target}) as the best "
-                f"of {', '.join(each)}; "
-                f"{own['seconds'] / reading:.1f} times one read of {reading:.4f} s"
-            )
-            report(f"{name}, {size[0]:,} x {size[1]:,}", figures, ratio >= target)
-
-
-def counts(python):
-    peers = ("scikit_learn", "torchmetrics", "torcheval", "ignite")
-    against_peers(["evaluate"], peers, python, (5, 2), ("cls/Acc", "cls/MacroF1", "hits"), 1e-6)
-
-
-def metrics(python):
-    keys = ("cls/Acc", "cls/NLL", "cls/Brier", "cal/ECE", "sc/AURC")
-    peers = ("torch_uncertainty", "torch_uncertainty_metrics")
-    against_peers(["score", "evaluator"], peers, python, (4, 3), keys, 1e-3)
-
-
 def scale(python):
-    small, large = (measure("saved_to_disk", n, 1000) for n in (50_000, 500_000))
+    small, large = (measure("workloads.py", "saved_to_disk", n, 1000) for n in (50_000, 500_000))
     ratio, growth = large["seconds"] / small["seconds"], (large["bytes"] - small["bytes"]) / 450_000
     times = f"{small['seconds']:.1f} s to {large['seconds']:.1f} s, {ratio:.1f} times (limit 12)"
     report("ten times the samples, time", times, ratio <= 12)
@@ -87,8 +38,14 @@ def scale(python):
     )
 
 
+def many_images(python):
+    few, many = (measure("segmentation.py", "honesteval", n)["bytes"] for n in (20, 200))
+    figures = f"{few / 1e6:.0f} MB to {many / 1e6:.0f} MB, {many / few - 1:.1%} more (limit 20%)"
+    report("segmentation of ten times the images, memory", figures, many <= 1.2 * few)
+
+
 def resnet(python):
-    run = measure("resnet", 2000, 256)
+    run = measure("workloads.py", "resnet", 2000, 256)
     figures = (
         f"{run['seconds']:.1f} s for a bare {run['bare']:.1f} s; {run['added']:.1f} s is added "
         f"outside the forward passes, {run['added'] / run['bare']:.1%} (limit 5%)"
@@ -129,26 +86,16 @@ def script(name, with_peers=False):
 
 
 PARTS = {
-    "counts": counts,
-    "metrics": metrics,
     "intervals": script("intervals.py"),
-    "segmentation": script("segmentation.py", with_peers=True),
     "multilabel": script("multilabel.py"),
     "detection": script("detection.py", with_peers=True),
     "surfaces": script("surfaces.py", with_peers=True),
     "text": script("text.py"),
     "scale": scale,
+    "images": many_images,
     "startup": startup,
     "resnet": resnet,
 }
-
-
-def peers_python():
-    python = HERE.parent / ".venv-peers/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "-qr", HERE / "peers.txt"], check=True)
-    return python
 
 
 if __name__ == "__main__":
@@ -157,7 +104,7 @@ if __name__ == "__main__":
     parser.add_argument("--peers", metavar="PYTHON")
     args = parser.parse_args()
     parts = args.parts or list(PARTS)
-    needs_peers = {"counts", "metrics", "segmentation", "detection", "surfaces"} & set(parts)
+    needs_peers = {"detection", "surfaces"} & set(parts)
     python = args.peers or (peers_python() if needs_peers else None)
     for part in parts:
         PARTS[part](python)

@@ -1,10 +1,9 @@
-"""What benchmarks/speed.py times. `python workloads.py NAME [SIZE ...]` prints one JSON line.
+"""What targets.py and speed.py time. `python workloads.py NAME [SIZE ...]` prints one JSON line.
 
 Each library gets the same ready logits, in batches of 256, from a model that gives them back.
 """
 
 import json
-import resource
 import statistics
 import sys
 import tempfile
@@ -12,6 +11,7 @@ import time
 
 import numpy as np
 import torch
+from timing import peak_bytes
 
 BATCH = 256
 MODEL = torch.nn.Identity()
@@ -129,20 +129,24 @@ def values(result):
     return {key: score.value for key, score in result.metrics.items()}
 
 
-def score(logits, labels):
+def score_without_intervals(logits, labels):
     import honesteval as he
 
     task = he.Classification(logits.shape[1])
     return lambda: values(he.score(task, targets=labels, logits=logits, intervals=False))
 
 
-def evaluator(logits, labels):
+def evaluator(logits, labels, **options):
     """Also hashes every input, and runs the checks."""
     import honesteval as he
 
-    own = he.Evaluator(he.Classification(logits.shape[1]), intervals=False)
+    own = he.Evaluator(he.Classification(logits.shape[1]), **options)
     loader = batches(logits, labels)
     return lambda: values(own.run(MODEL, loader))
+
+
+def evaluator_without_intervals(logits, labels):
+    return evaluator(logits, labels, intervals=False)
 
 
 def torch_uncertainty(logits, labels):
@@ -176,14 +180,30 @@ def torch_uncertainty_metrics(logits, labels):
     return run
 
 
-def timed(name, n, classes, repeats=3):
-    run = globals()[name](*ready_logits(n, classes))
-    found, seconds = run(), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        run()
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(seconds), "values": found}
+def timed(names, n, classes):
+    """Each is warmed up on a few batches, and then run up to five times, for two seconds."""
+    logits, labels = ready_logits(n, classes)
+    runs = {}
+    for name in names.split(","):
+        globals()[name](logits[: 8 * BATCH], labels[: 8 * BATCH])()
+        run, seconds = globals()[name](logits, labels), []
+        while len(seconds) < 5 and sum(seconds) < 2:
+            start = time.perf_counter()
+            found = run()
+            seconds.append(time.perf_counter() - start)
+        runs[name] = {"seconds": statistics.median(seconds), "values": found}
+    return runs
+
+
+def score_with_defaults(n, classes):
+    """The peak is the whole process's, with torch and the logits."""
+    import honesteval as he
+
+    task, (logits, labels) = he.Classification(classes), ready_logits(n, classes)
+    he.score(task, targets=labels[:5000], logits=logits[:5000])
+    start = time.perf_counter()
+    he.score(task, targets=labels, logits=logits)
+    return {"seconds": time.perf_counter() - start, "bytes": peak_bytes()}
 
 
 def saved_to_disk(n, classes):
@@ -202,8 +222,7 @@ def saved_to_disk(n, classes):
         start = time.perf_counter()
         own.run(MODEL, stream(n), out=f"{folder}/run")
         seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": seconds, "bytes": peak * (1 if sys.platform == "darwin" else 1024)}
+    return {"seconds": seconds, "bytes": peak_bytes()}
 
 
 def resnet(n, batch_size):
@@ -241,7 +260,6 @@ def resnet(n, batch_size):
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     name, sizes = sys.argv[1], map(int, sys.argv[2:])
-    whole = {"saved_to_disk": saved_to_disk, "resnet": resnet}
+    whole = {"saved_to_disk": saved_to_disk, "score": score_with_defaults, "resnet": resnet}
     print(json.dumps(whole[name](*sizes) if name in whole else timed(name, *sizes)))

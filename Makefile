@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FLOORS := .venv-floors
 
-.PHONY: run ui test lint floors
+.PHONY: run ui test lint docs floors
 
 run: $(VENV)/.runs
 	$(BIN)/python -m honesteval.run $(ARGS)
@@ -21,6 +21,10 @@ lint: $(VENV)/.tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/docs. Any warning fails the build.
+docs: $(VENV)/.tests
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 # The oldest versions that pyproject.toml admits, with the newest of what they need in turn, and
 # then with the oldest SQLAlchemy series that MLflow admits. The venv is built anew each time, on

@@ -41,6 +41,11 @@ def test_its_example_runs(public, tmp_path, monkeypatch):
     assert not doctest.DocTestRunner().run(example, out=report.append).failed, "".join(report)
 
 
+def test_each_name_is_listed_where_the_api_page_looks_for_it():
+    for package, name in public_names():
+        assert name in dir(importlib.import_module(package)) or name == "LightningCallback"
+
+
 def test_its_arguments_are_described(public):
     if inspect.isclass(public) and issubclass(public, Exception):
         pytest.skip("users catch it, and give it no arguments")

@@ -60,7 +60,7 @@ class Reader:
 
     def __init__(self, cli, capsys):
         self.cli, self.capsys = cli, capsys
-        self.names, self.printed = {"__name__": __name__}, ""
+        self.names, self.printed, self.all_printed = {"__name__": __name__}, "", ""
 
     def follow(self, block):
         if block.mark == "file":
@@ -89,6 +89,7 @@ class Reader:
             status, printed = self._run(command)
             assert status == wanted, f"{command}\n{printed}"
             self.printed += printed
+            self.all_printed += printed
 
     def _run(self, command):
         bare = _QUOTED.sub("", command).partition(" #")[0]

@@ -26,8 +26,10 @@ def has_code(page):
 
 
 def case(page):
-    """The reference leaves figures blank: the tests of each task draw them."""
-    return pytest.param(page, id=name_of(page), marks=() if page in REFERENCE else pytest.mark.draws)
+    """The manual's figures are left blank: the tests of each task draw them."""
+    return pytest.param(
+        page, id=name_of(page), marks=() if page in GUIDES + REFERENCE else pytest.mark.draws
+    )
 
 
 @pytest.fixture
@@ -47,6 +49,9 @@ def test_the_snippets_run(page, reader):
     for block in blocks_of(page):
         if page not in RELEASED or block.language in ("python", "bash"):
             reader.follow(block)
+    if page == README:
+        table = re.search(r"^\| model \|.*?\n\n.*?$", page.read_text(), re.DOTALL | re.MULTILINE)
+        assert table[0] in reader.all_printed, "the README's table is not what is printed"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

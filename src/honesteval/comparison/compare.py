@@ -84,7 +84,7 @@ def compare(
         *runs: Two results or more, the baseline first. `load` opens a run folder as one.
         names: What to call them. By default, they are named after what sets them apart.
         seed: Of the resamples.
-        metrics: Only these keys, or those that a pattern such as "cal/*" matches.
+        metrics: Only these keys, or those that a pattern such as `cal/*` matches.
 
     Example:
         >>> task, labels = he.Classification(2), [0, 1] * 50

@@ -78,7 +78,7 @@ def compare_methods(
     Args:
         methods: For each method, its runs on the same samples: results or run folders. Runs with
             identical weights count once.
-        metrics: Keys, or patterns such as "shift/*/cls/Acc" whose matches are averaged. By
+        metrics: Keys, or patterns such as `shift/*/cls/Acc` whose matches are averaged. By
             default, every metric.
         seed: Of the resamples.
 

@@ -47,7 +47,7 @@ class Evaluator:
 
     Args:
         task: What the model does, such as `Classification(10)`.
-        metrics: Further metrics: keys that the task gives on request, and `CustomMetric`s.
+        metrics: Further metrics: keys that the task gives on request, and any `CustomMetric`.
         intervals: Whether each metric gets a 95% interval.
         checks: True, False, or the codes of the checks to run.
         strict: The checks that raise `CheckFailed` once the run is saved: True for the usual

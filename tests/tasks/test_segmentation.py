@@ -291,3 +291,30 @@ def test_an_ensemble_takes_a_single_event_and_needs_its_option():
     assert result.metrics["seg/mIoU"].value == 1
     with pytest.raises(he.InputError, match="ensemble=True"):
         he.Evaluator(he.Segmentation(3)).run(model, [batch])
+
+
+def test_a_single_member_has_no_disagreement():
+    logits = np.random.default_rng(0).normal(size=(1, 1, 3, 4, 4))
+    task = he.Segmentation(3, ensemble=True)
+    result = he.score(task, targets=np.zeros((1, 4, 4), int), logits=logits, intervals=False)
+    assert result.metrics["ens_Disagreement"].value is None
+
+
+def test_padding_with_the_lowest_float_survives_resizing():
+    logits, labels = torch.zeros(1, 2, 4, 4), torch.zeros(1, 8, 8, dtype=torch.long)
+    logits[..., 3], labels[..., 6:] = torch.finfo(torch.float32).min, 255
+    result = he.score(he.Segmentation(2), targets=labels, logits=logits, intervals=False)
+    assert result.metrics["seg/NLL"].value == pytest.approx(np.log(2))
+
+
+def test_logits_may_be_wider_than_torch_takes():
+    logits = np.zeros((1, 2, 4, 4), np.longdouble)
+    result = he.score(he.Segmentation(2), targets=np.zeros((1, 4, 4), int), logits=logits)
+    assert result.metrics["seg/NLL"].value == pytest.approx(np.log(2))
+
+
+def test_an_ood_set_counts_where_class_0_is_ignored():
+    known = [(torch.tensor([0.0, 9, 0]).view(1, 3, 1, 1).repeat(1, 1, 4, 4), torch.ones(1, 4, 4))]
+    unknown = [(torch.zeros(1, 3, 4, 4), torch.zeros(1, 4, 4))]
+    evaluator = he.Evaluator(he.Segmentation(3, ignore_index=0), intervals=False)
+    assert evaluator.run(lambda x: x, known, ood=unknown).metrics["ood/AUROC"].value == 1

@@ -27,9 +27,9 @@ def as_tensor(values: Any) -> "torch.Tensor":
 
     if isinstance(values, torch.Tensor):
         return values.detach()
-    # Torch takes no array that is read-only, reversed or in another byte order.
+    # Torch takes no array that is read-only, reversed, in another byte order or wider than float64.
     values = np.asarray(values)
-    native = values.dtype.newbyteorder("=")
+    native = np.float64 if values.dtype == np.longdouble else values.dtype.newbyteorder("=")
     return torch.from_numpy(np.require(values, native, requirements=["C", "W"]))
 
 

@@ -178,7 +178,7 @@ def _diversity(members: list[Pixels], entropy: Tensor) -> Pixels:
     member_entropy = torch.stack([member["entropy"] for member in members]).mean(dim=0)
     information = entropy - member_entropy
     # What is left where the members agree is rounding, which must not rank the pixels.
-    rounding = (1e-10 if entropy.dtype == torch.float64 else 1e-6) * entropy.abs()
+    rounding = 1e-10 * entropy.abs()
     return {
         "disagreement": (n - allies).sum(dim=0) / (n * (n - 1)),
         "variation_ratio": 1 - allies.amax(dim=0) / n,

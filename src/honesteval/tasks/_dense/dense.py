@@ -108,10 +108,14 @@ def resized(values: "Tensor", shape: Sequence[int], sample_id: Any) -> "Tensor":
             f"target {shape}.\nGive the axes in the target's order; only images and volumes are "
             "resized to their targets."
         )
-    values = (values if values.dtype == torch.float64 else values.float()).clamp(min=_MASKED)
+    values = values if values.dtype == torch.float64 else values.float()
+    has_masked = values.isneginf().any()  # left a tensor, so as not to wait for the device
+    values = torch.where(has_masked, values.clamp(min=_MASKED), values)
     mode = "bilinear" if rank == 2 else "trilinear"
     values = torch.nn.functional.interpolate(values.reshape(1, -1, *own), shape, mode=mode)
-    return torch.threshold_(values, _MASKED * 1e-10, -torch.inf).reshape(*lead, *shape)
+    if not values.is_cpu or has_masked:
+        values = values.masked_fill_((values < _MASKED * 1e-10) & has_masked, -torch.inf)
+    return values.reshape(*lead, *shape)
 
 
 def stacked(units: Iterable[Mapping[str, Any]], uneven: Iterable[str] = ()) -> Fields:

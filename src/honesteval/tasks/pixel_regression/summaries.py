@@ -55,6 +55,7 @@ class Summariser:
 
     def _of_values(self, images: list[Image]) -> list[Row]:
         maps = [transfers.as_tensor(image.forecast.arrays["predictions"]) for image in images]
+        maps = [values.to(maps[0].device) for values in maps]
         targets = [image.target for image in images if image.target is not None]
         if not targets:
             sums = [{"suspect": ~values.isfinite().all()} for values in maps]

@@ -42,7 +42,7 @@ def holds_integers(values: Any) -> bool:
 def label_map(values: Any, labels: Any, sample_id: Any, what: str = "prediction") -> Any:
     """An array, or a tensor that stays on its device."""
     if is_on_device(values) and holds_integers(values):
-        predicted = without_unit_axes(values if values.ndim else values[None], 2)
+        predicted = without_unit_axes((values if values.ndim else values[None]).long(), 2)
     else:
         predicted = whole_numbers(values, sample_id, what)
     refuse_other_shape(predicted, labels, sample_id, what)

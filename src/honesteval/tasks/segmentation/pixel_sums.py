@@ -125,12 +125,11 @@ def _chunks(scores: Tensor, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def _look_like_probabilities(logits: Tensor) -> Tensor:
-    """As `class_checks.look_like_probabilities`, on evenly spaced pixels."""
-    seen = logits[..., :: max(1, logits.shape[-1] // _LOOKED_AT)].float()
-    in_range = ((seen >= 0) & (seen <= 1.001)).all()
+    """As `class_checks.look_like_probabilities`. Some pixels tell whether all add up to 1."""
     if logits.shape[-2] == 1:
-        return in_range
-    return in_range & ((seen.sum(dim=-2) - 1).abs() < 0.01).all()
+        return ((logits >= 0) & (logits <= 1.001)).all()
+    seen = logits[..., :: max(1, logits.shape[-1] // _LOOKED_AT)].float()
+    return ((seen >= 0) & (seen <= 1.001)).all() & ((seen.sum(dim=-2) - 1).abs() < 0.01).all()
 
 
 def confusion_matrix(codes: Tensor, predicted: Tensor, n_classes: int) -> Tensor:
@@ -166,9 +165,8 @@ class _Tally:
         self._totals[name].append(total)
 
     def add_sums(self, columns: Pixels, counted: Tensor) -> None:
-        share = counted.to(widest_float(counted.device))
         for name, values in columns.items():
-            self.add(name, (values * share).nansum())  # an ignored pixel may give NaN
+            self.add(name, torch.where(counted, values, 0).sum())
 
     def add_ranks(self, name: str, scores: Tensor, counted: Tensor, events: Tensor) -> None:
         self._ranked[name].append((sketching.narrowed(scores), counted, events))

@@ -55,7 +55,8 @@ class Segmenter:
             return [self._of_label_map(unit, seed) for unit in units]
         if kind != "predictions":
             criteria.refuse_unfit(self.ood_criterion, kind, self.ensemble)
-        device = transfers.as_tensor(units[0][kind][..., :0]).device
+        device = self._device_for(units[0][kind])
+        units = [{**unit, kind: transfers.as_tensor(unit[kind]).to(device)} for unit in units]
         codes = [self._codes(unit, kind) for unit in units]
         chosen: list[Any] = [None] * len(units)
         if self.metric_subsampling_rate < 1 and kind != "predictions":
@@ -81,6 +82,14 @@ class Segmenter:
             PREVIEW + name: np.where(void, self.n_classes, view).astype(kind)
             for name, view in {"labels": labels, "predicted": predicted}.items()
         }
+
+    def _device_for(self, output: Any) -> Any:
+        """Its own, but in float32 confident members that disagree would tie."""
+        import torch
+
+        device = output.device if transfers.is_on_device(output) else torch.device("cpu")
+        is_narrow = transfers.widest_float(device) != torch.float64
+        return torch.device("cpu") if self.ensemble and is_narrow else device
 
     def _shape(self, unit: Unit, kind: str) -> tuple[int, ...]:
         """The size at which an image is measured."""
@@ -112,7 +121,8 @@ class Segmenter:
 
     def _of_label_map(self, unit: Unit, seed: int) -> Summary:
         """One that is on the host. Counting it needs no torch, which takes seconds to import."""
-        predicted, codes, scores = unit["predictions"], self._codes(unit, "predictions"), {}
+        predicted = to_numpy(unit["predictions"])
+        codes, scores = self._codes(unit, "predictions"), {}
         if "confidence" in unit:
             from honesteval.tasks.segmentation.pixel_sums import Measuring
 
@@ -136,8 +146,7 @@ class Segmenter:
 
     def _scores(self, unit: Unit, kind: str) -> Any:
         """A tensor of ([members], C, pixels)."""
-        values = transfers.as_tensor(unit[kind])
-        scores = dense.resized(values, self._shape(unit, kind), unit["ids"])
+        scores = dense.resized(unit[kind], self._shape(unit, kind), unit["ids"])
         return scores.flatten(1 + self.ensemble)
 
     def _reduce(

@@ -254,8 +254,6 @@ class Segmentation(TaskWithClassMeans):
         outputs = dense.by_unit(given.values, n, "values")
         fields = self._aligned(given.kind, outputs, targets, given.batch)
         if given.confidence is not None:
-            if given.kind == "predictions":  # they are measured beside it, on the host
-                fields[given.kind] = transfers.fetch_maps(fields[given.kind])
             maps = dense.by_unit(given.confidence, n, "confidence")
             fields["confidence"] = list(
                 map(inputs.confidence_map, maps, fields["targets"], given.ids)

@@ -55,6 +55,20 @@ def test_the_gate_passes_only_if_a_loss_is_ruled_out(cli, sweep, run, margin, st
     assert [gate["passed"] for gate in json.loads(done.out)["gates"]] == [status == 0]
 
 
+@pytest.mark.parametrize("margin", [0.01, 1])
+def test_a_margin_that_is_typed_in_points_gets_a_warning(cli, sweep, margin):
+    done = cli(
+        "compare", sweep / "0", sweep / "2", "--require-no-worse=cls/Acc", "--margin", margin
+    )
+    assert ("give --margin 0.01" in done.err) == (margin == 1)
+
+
+def test_a_failed_gate_says_if_only_samples_are_lacking(cli, sweep):
+    for run, is_open in (("0", True), ("2", False)):
+        done = cli("compare", sweep / "0", sweep / run, "--require-no-worse", "cls/Acc")
+        assert done.status == 1 and ("not shown to be worse" in done.err) == is_open
+
+
 def test_too_little_data_does_not_pass(cli, tmp_path):
     job(tmp_path / "a", [0], "m", LABELS[:12])
     for key in ("cls/Acc", "cls/MacroF1"):

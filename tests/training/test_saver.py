@@ -86,6 +86,15 @@ def test_the_best_and_its_count_survive_a_restart(tmp_path):
     assert (setting(tmp_path), record(tmp_path)["candidates"]) == (19, 5)
 
 
+def test_a_second_training_that_loses_leaves_the_first_ones_file_as_it_is(tmp_path):
+    first, best = selecting(tmp_path), tmp_path / "model_best.pth"
+    first.after_train(turn(first, [18, 12]))
+    before, again = best.read_bytes(), selecting(tmp_path)
+    again.after_train(turn(again, [13, 14]))
+    assert best.read_bytes() == before
+    assert selection_of(best)["candidates"] == 4
+
+
 def test_a_best_that_does_not_compare_is_neither_kept_nor_overwritten(tmp_path):
     turn(selecting(tmp_path), [15])
     with pytest.raises(he.InputError, match="selected by cls/Acc"):

@@ -63,6 +63,7 @@ class CheckpointSaver(Hook):
         self._best: dict[str, Any] | None = None  # the record in model_best.pth
         self._inherited = False  # that record is not yet known to compare with this training's
         self._candidates = 0
+        self._best_is_anothers = False  # it is from before this training began at epoch 1
         # Why model_best.pth may not be the weights that are meant. A final run saves them.
         self._doubts: list[str] = []
         if self._folder.exists() and not self._folder.is_dir():
@@ -119,7 +120,7 @@ class CheckpointSaver(Hook):
         if validation is not None and self._is_best(validation, content):
             record = self._record(validation, moment)
             self._save({**content, SELECTION_KEY: record}, self.best_path)
-            self._best = record
+            self._best, self._best_is_anothers = record, False
             self._doubts.clear()
         self._save({**content, **tally(self._best, self._candidates)}, self.last_path)
         if moment.after == "epoch" and self._save_freq and moment.epoch % self._save_freq == 0:
@@ -129,8 +130,13 @@ class CheckpointSaver(Hook):
                 f"no evaluation took place, so {self.best_path} is still an earlier training's. "
                 f"{_START_AFRESH}"
             )
-        if moment.after == "train" and self._best and self._best["candidates"] != self._candidates:
-            # Those that came after it and lost were candidates too.
+        if moment.after == "train" and not self._best_is_anothers:
+            # Another training's file stays as it is, since its runs have recorded the file's hash.
+            self._count_losers()
+
+    def _count_losers(self) -> None:
+        """Those that came after the best and lost were candidates too."""
+        if self._best and self._best["candidates"] != self._candidates:
             self._best["candidates"] = self._candidates
             best = torch.load(self.best_path, "cpu", weights_only=True)
             self._save({**best, SELECTION_KEY: self._best}, self.best_path)
@@ -177,6 +183,7 @@ class CheckpointSaver(Hook):
                 f"{self._best['metric']} may not compare. {_START_AFRESH}"
             )
         if content["epoch"] <= 1 and content["step"] <= self._best["step"]:
+            self._best_is_anothers = True
             self._doubt(
                 f"{self.best_path} is from an earlier training, and stays unless its "
                 f"{self._best['metric']} of {self._best['value']:.4g} is beaten. {_START_AFRESH}"

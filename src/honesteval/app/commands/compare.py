@@ -95,6 +95,7 @@ def run(args: argparse.Namespace) -> int:
     print(_rendered(comparison, grouped, gates, args.format))
     for gate in gates:
         notice(gate.line)
+    _warn_of_margin_in_points(args.require_no_worse, args.margin or 0.0, found.runs)
     if gates and grouped:
         notice("warning: a gate holds each run against the first run, whatever --group-by says")
     return 0 if all(gate.passed for gate in gates) else FAILED
@@ -175,6 +176,16 @@ def _warn_of_unused_thresholds(keys: list[str], runs: list[Result]) -> None:
             )
 
 
+def _warn_of_margin_in_points(keys: list[str], margin: float, runs: list[Result]) -> None:
+    for key in keys:
+        units = {own.metrics[key].definition.unit for own in runs if key in own.metrics}
+        if margin >= 0.5 and "fraction" in units:
+            notice(
+                f"warning: {key} is a fraction of 1, so this margin allows a loss of "
+                f"{100 * margin:g} points. For {margin:g} points, give --margin {margin / 100:g}."
+            )
+
+
 def _gates(comparison: Comparison, keys: list[str], margin: float) -> list[Gate]:
     """A run that could not be compared has shown nothing, so it does not pass."""
     gates = [_gate(pair, key, margin) for key in keys for pair in comparison.pairs]
@@ -190,6 +201,8 @@ def _gate(pair: Pair, key: str, margin: float) -> Gate:
     loss = -found.ci[0] if found.definition.higher_is_better else found.ci[1]
     seen = f"allows a loss of up to {number(loss)}" if loss > 0 else "rules out any loss"
     reason = f"the interval {seen} against {pair.baseline}; the margin is {margin:g}"
+    if loss > margin and found.verdict == "cannot tell":
+        reason += ". It is not shown to be worse either: more samples would narrow the interval"
     return Gate(pair.run, key, loss <= margin, reason, found.caution)
 
 

@@ -5,11 +5,11 @@
 The model hands out ready 480 x 640 maps, so that only the evaluation is timed.
 """
 
-import resource
 import sys
 import time
 
 import torch
+from timing import peak_bytes
 
 import honesteval as he
 
@@ -33,8 +33,7 @@ def measure(name: str, images: int) -> float:
     start = time.process_time()
     evaluator.run(model, batches)
     each = (time.process_time() - start) / images
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak /= 1e6 if sys.platform == "darwin" else 1e3
+    peak = peak_bytes() / 1e6
     print(f"{name}, {images} images: {1000 * each:.0f} ms of CPU an image, peak {peak:.0f} MB")
     return peak
 

@@ -39,7 +39,7 @@ class Row(NamedTuple):
     met: bool
 
 
-def in_turns(rounds, ours, theirs, tolerances):
+def checked_rounds(rounds, ours, theirs, tolerances):
     """By the number of threads, the runs of each round. Values are checked before any time."""
     found = {threads: [] for threads in THREADS}
     for _ in range(rounds):
@@ -74,7 +74,7 @@ def compared(work, name, peers, found, target):
 def on_logits(args, ours, peers, size, tolerances):
     own = partial(measure, "workloads.py", ",".join(ours), *size)
     theirs = partial(measure, "workloads.py", ",".join(peers), *size, python=args.peers)
-    return in_turns(args.rounds, own, theirs, tolerances)
+    return checked_rounds(args.rounds, own, theirs, tolerances)
 
 
 def metrics(args):
@@ -102,7 +102,7 @@ def segmentation(args):
         return {name: measure("segmentation.py", name, 20, python=python, threads=threads)}
 
     ours = partial(run, "honesteval", sys.executable)
-    found = in_turns(args.rounds, ours, partial(run, "torch_uncertainty", args.peers), PIXELS)
+    found = checked_rounds(args.rounds, ours, partial(run, "torch_uncertainty", args.peers), PIXELS)
     work = "Segmentation with its defaults, 20 images of 19 × 512 × 1024"
     yield compared(work, "honesteval", ["torch_uncertainty"], found, 4)
 

@@ -4,7 +4,6 @@ python benchmarks/text.py [entities] [perplexity]
 """
 
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from timing import in_turns
+from timing import in_turns, peak_bytes
 
 import honesteval as he
 
@@ -79,7 +78,7 @@ def one_evaluation(who, name):
         with torch.inference_mode():
             loss = statistics.fmean(model(**batch).loss.item() for batch in loader)
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # on Linux
+    peak = peak_bytes() / 1e9
     print(json.dumps([loss, seconds, peak]))
 
 

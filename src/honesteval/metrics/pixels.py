@@ -81,13 +81,12 @@ def _widened(values: Tensor) -> Tensor:
 
 
 def _top_class(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """The first class with the largest score, and that score."""
+    """The first class with the largest score, and that score. For float32 or wider."""
     largest = scores.amax(dim=0)
     # On a CPU, argmax along this axis takes six times as long as these three passes.
-    dtype = torch.promote_types(scores.dtype, torch.float32)
-    is_largest = torch.eq(scores, largest, out=torch.empty_like(scores, dtype=dtype))
+    is_largest = torch.eq(scores, largest, out=torch.empty_like(scores))
     last = len(scores) - 1
-    precedence = torch.arange(last, -1, -1, dtype=dtype, device=scores.device)
+    precedence = torch.arange(last, -1, -1, dtype=scores.dtype, device=scores.device)
     return last - is_largest.mul_(precedence[:, None]).amax(dim=0).long(), largest
 
 

@@ -110,10 +110,12 @@ def resized(values: "Tensor", shape: Sequence[int], sample_id: Any) -> "Tensor":
         )
     values = values if values.dtype == torch.float64 else values.float()
     has_masked = values.isneginf().any()  # left a tensor, so as not to wait for the device
-    values = torch.where(has_masked, values.clamp(min=_MASKED), values)
+    may_be_masked = not values.is_cpu or bool(has_masked)
+    if may_be_masked:
+        values = torch.where(has_masked, values.clamp(min=_MASKED), values)
     mode = "bilinear" if rank == 2 else "trilinear"
     values = torch.nn.functional.interpolate(values.reshape(1, -1, *own), shape, mode=mode)
-    if not values.is_cpu or has_masked:
+    if may_be_masked:
         values = values.masked_fill_((values < _MASKED * 1e-10) & has_masked, -torch.inf)
     return values.reshape(*lead, *shape)
 

@@ -84,7 +84,8 @@ class Summariser:
         estimates = resized.flatten().index_select(0, places)
         # Interpolation mixes in the pixels that are not valid.
         suspect = ~(estimates if resized is wide else wide).isfinite().all()
-        suspect |= estimates.isneginf().any() if self.depths.low else (estimates <= 0).any()
+        if self.depths.low is None:
+            suspect |= (estimates <= 0).any()
         sums = self._errors(estimates, targets) | {"suspect": suspect}
         if self.shown:
             sums[_PREDICTION] = preview(resized, _PREVIEW_SIDE).float()

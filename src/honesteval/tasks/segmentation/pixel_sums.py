@@ -64,20 +64,13 @@ class Measuring:
             found["like_probs"] = _look_like_probabilities(scores).int()
         return tally.sums() | found
 
-    def of_confidence(self, confidence: Tensor, predicted: Tensor, codes: Tensor) -> Sums:
-        """For a label map that comes with the confidence in each pixel."""
-        tally = _Tally(self.n_bins)
-        rows = {"confidence": confidence, "certainty": pixels.log_odds(confidence)}
-        tally.add_confidence(rows, predicted != codes, codes >= 0)
-        return tally.sums()
-
     def _measure(self, tally: "_Tally", chunk: Tensor, given: Tensor, codes: Tensor) -> Pixels:
         classes, inside = codes.clamp(min=0).long(), codes >= 0
         rows = pixels.measure_pixels(chunk, self.kind, classes)
         spreads = [name for name in _SPREADS if name in rows]
         tally.add_sums({name: rows[name] for name in ("nll", "brier", *spreads)}, inside)
         tally.add("impossible", (rows["nll"].isposinf() & inside).count_nonzero())
-        tally.add_confidence(rows, rows["top"] != classes, inside)
+        tally.add_confidence(rows["confidence"], rows["certainty"], rows["top"] != classes, inside)
         if self.criterion is not None:
             counted, outside = codes != IGNORED, codes == OUTSIDE
             tally.add_sums({f"ood/{name}": rows[name] for name in spreads}, outside)
@@ -111,6 +104,13 @@ class Measuring:
                 breaks |= (given.sum(dim=-2) - 1).abs() > probability_slack(width) - 1e-5
             is_bad |= breaks.any(dim=0) if breaks.ndim == 2 else breaks
         return (is_bad & counted).any()
+
+
+def of_confidence(confidence: Tensor, wrong: Tensor, n_bins: int) -> Sums:
+    """For the measured pixels of a label map that comes with the confidence in each."""
+    tally = _Tally(n_bins)
+    tally.add_confidence(confidence, pixels.log_odds(confidence), wrong, torch.ones_like(wrong))
+    return tally.sums()
 
 
 def _chunks(scores: Tensor, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -171,14 +171,15 @@ class _Tally:
     def add_ranks(self, name: str, scores: Tensor, counted: Tensor, events: Tensor) -> None:
         self._ranked[name].append((sketching.narrowed(scores), counted, events))
 
-    def add_confidence(self, rows: Pixels, wrong: Tensor, counted: Tensor) -> None:
-        confidence = rows["confidence"]
+    def add_confidence(
+        self, confidence: Tensor, certainty: Tensor, wrong: Tensor, counted: Tensor
+    ) -> None:
         bins = pixels.bin_of(confidence, self._n_bins)
         # Two cells a bin, for the pixels that are right and wrong, after two for the uncounted.
         cells, size = ((2 * bins.short() + 2 + wrong) * counted).long(), 2 * self._n_bins + 2
         self.add("bin_counts", _count(cells, size)[2:].view(-1, 2))
         self.add("bin_confidence", _sum_by(cells, confidence, size)[2:].view(-1, 2))
-        self.add_ranks("certainty", rows["certainty"], counted, wrong)
+        self.add_ranks("certainty", certainty, counted, wrong)
 
     def sums(self) -> Sums:
         sums = {name: torch.stack(parts).sum(dim=0) for name, parts in self._totals.items()}

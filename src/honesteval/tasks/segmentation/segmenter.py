@@ -124,15 +124,16 @@ class Segmenter:
         predicted = to_numpy(unit["predictions"])
         codes, scores = self._codes(unit, "predictions"), {}
         if "confidence" in unit:
-            from honesteval.tasks.segmentation.pixel_sums import Measuring
+            from honesteval.tasks.segmentation.pixel_sums import of_confidence
 
             measured = self._is_chosen(codes, unit, seed) & (codes >= 0)
             confidence = unit["confidence"].ravel()[measured].astype(np.float64)
             if confidence.size:
                 inputs.refuse_bad_scores(confidence[None], "probs", unit["ids"])
-            given = confidence, predicted.ravel()[measured].astype(np.int64), codes[measured]
-            measuring = Measuring("probs", self.n_bins, None, unit["ids"])
-            sums = measuring.of_confidence(*map(transfers.as_tensor, given))
+            wrong = predicted.ravel()[measured] != codes[measured]
+            sums = of_confidence(
+                transfers.as_tensor(confidence), transfers.as_tensor(wrong), self.n_bins
+            )
             scores = _score_fields(transfers.fetch([sums])[0])
         confusion = self._confusion(codes, predicted, unit["ids"])
         return Summary(scores, confusion, preview(predicted), predicted)
